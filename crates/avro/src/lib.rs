@@ -1,0 +1,1 @@
+//! Reads and writes Iceberg manifests and manifest lists for calve.

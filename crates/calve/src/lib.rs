@@ -1,0 +1,1 @@
+//! The garbage collector for Apache Iceberg tables.

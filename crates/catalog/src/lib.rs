@@ -1,0 +1,1 @@
+//! Loads and commits Iceberg tables for calve: file system, SQL, REST and Glue.

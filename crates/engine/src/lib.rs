@@ -1,0 +1,1 @@
+//! The workflows of calve, over any adapters and under any executor.

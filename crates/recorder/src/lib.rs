@@ -1,0 +1,1 @@
+//! A deleter for calve that records what it is asked to delete.

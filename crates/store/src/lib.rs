@@ -1,0 +1,1 @@
+//! Local disk and object storage for calve.
