@@ -1,0 +1,191 @@
+//! The files of a table, as the ports hand them over.
+
+use serde::{Deserialize, Serialize};
+
+use crate::EncryptedKey;
+
+/// What a file is to its table.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileKind {
+    /// A data file.
+    Data,
+    /// A position delete file, or a Puffin file of deletion vectors.
+    PositionDeletes,
+    /// An equality delete file.
+    EqualityDeletes,
+    /// A manifest.
+    Manifest,
+    /// A manifest list.
+    ManifestList,
+    /// A table statistics file.
+    Statistics,
+    /// A partition statistics file.
+    PartitionStatistics,
+    /// A file that no snapshot knows.
+    Orphan,
+}
+
+impl FileKind {
+    /// Every kind, in the order of deletion.
+    pub const ALL: [Self; 8] = [
+        Self::Data,
+        Self::PositionDeletes,
+        Self::EqualityDeletes,
+        Self::Manifest,
+        Self::ManifestList,
+        Self::Statistics,
+        Self::PartitionStatistics,
+        Self::Orphan,
+    ];
+
+    /// Whether manifests list files of this kind.
+    pub fn is_content(self) -> bool {
+        matches!(self, Self::Data | Self::PositionDeletes | Self::EqualityDeletes)
+    }
+}
+
+/// A manifest list to read.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ManifestList {
+    /// Where the file is.
+    pub path: String,
+    /// Empty for a plain list. Else the snapshot's key, then each key that wraps the one before it.
+    pub keys: Vec<EncryptedKey>,
+}
+
+impl ManifestList {
+    /// A list that is not encrypted.
+    pub fn new(path: impl Into<String>) -> Self {
+        Self { path: path.into(), keys: Vec::new() }
+    }
+}
+
+/// What a manifest list holds.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Manifests {
+    /// Its rows, in order.
+    pub rows: Vec<ManifestFile>,
+    /// The size of the list itself, for reports.
+    pub file_size: u64,
+}
+
+impl Manifests {
+    /// The `rows` of a list of `file_size` bytes.
+    pub fn new(rows: Vec<ManifestFile>, file_size: u64) -> Self {
+        Self { rows, file_size }
+    }
+}
+
+/// Whether a manifest lists data files or delete files.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ManifestContent {
+    /// Data files.
+    #[default]
+    Data,
+    /// Delete files and deletion vectors.
+    Deletes,
+}
+
+/// One row of a manifest list.
+#[derive(Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ManifestFile {
+    /// `manifest_path`.
+    pub path: String,
+    /// `manifest_length`. Some writers get it wrong, so nothing may depend on it.
+    pub length: u64,
+    /// `partition_spec_id`.
+    pub partition_spec_id: i32,
+    /// `content`.
+    pub content: ManifestContent,
+    /// `added_files_count` plus `existing_files_count`, if the row has both.
+    pub live_files_count: Option<u64>,
+    /// `key_metadata`. It holds a key in the clear.
+    pub key_metadata: Option<Box<[u8]>>,
+}
+
+impl ManifestFile {
+    /// A data manifest of which only the path is known.
+    pub fn new(path: impl Into<String>) -> Self {
+        Self { path: path.into(), ..Self::default() }
+    }
+}
+
+impl std::fmt::Debug for ManifestFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ManifestFile")
+            .field("path", &self.path)
+            .field("content", &self.content)
+            .field("live_files_count", &self.live_files_count)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A borrowed view of one file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FileRef<'a> {
+    /// The path as recorded or listed.
+    pub path: &'a str,
+    /// What the file is.
+    pub kind: FileKind,
+    /// Its size.
+    pub bytes: u64,
+}
+
+/// Many files, with all their paths in one buffer.
+///
+/// ```
+/// use calve_core::{FileBatch, FileKind};
+///
+/// let mut files = FileBatch::default();
+/// files.push("s3://b/t/data/a.parquet", FileKind::Data, 1024);
+/// assert_eq!(files.iter().map(|file| file.bytes).sum::<u64>(), 1024);
+/// ```
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct FileBatch {
+    paths: String,
+    entries: Vec<(usize, FileKind, u64)>,
+    source_size: Option<u64>,
+}
+
+impl FileBatch {
+    /// Appends a file.
+    pub fn push(&mut self, path: &str, kind: FileKind, bytes: u64) {
+        self.paths.push_str(path);
+        self.entries.push((self.paths.len(), kind, bytes));
+    }
+
+    /// The number of files.
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Whether there is no file.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The files, in the order of `push`.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = FileRef<'_>> {
+        let mut start = 0;
+        self.entries.iter().map(move |&(end, kind, bytes)| FileRef {
+            path: &self.paths[std::mem::replace(&mut start, end)..end],
+            kind,
+            bytes,
+        })
+    }
+
+    /// Records the real size of the manifest that these files came from, for reports.
+    pub fn set_source_size(&mut self, bytes: u64) {
+        self.source_size = Some(bytes);
+    }
+
+    /// See [`set_source_size`](Self::set_source_size).
+    pub fn source_size(&self) -> Option<u64> {
+        self.source_size
+    }
+}

@@ -1,0 +1,80 @@
+//! The changes that calve commits.
+
+use super::{EncryptedKey, Snapshot, SnapshotId};
+
+/// One attempt to change a table.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Commit {
+    /// A UUID that all attempts of one operation share. A new metadata file carries it in its name, so
+    /// that [`Committer::tidy`](crate::Committer::tidy) can find the file of an attempt that died.
+    pub id: String,
+    /// The time of this attempt.
+    pub now_ms: i64,
+    /// What changes.
+    pub change: Change,
+}
+
+impl Commit {
+    /// A commit with all of its fields.
+    pub fn new(id: impl Into<String>, now_ms: i64, change: Change) -> Self {
+        Self { id: id.into(), now_ms, change }
+    }
+}
+
+/// What a commit does.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Change {
+    /// Expires snapshots.
+    Remove(Removal),
+    /// Moves a branch to a new snapshot.
+    AddSnapshot(AddSnapshot),
+}
+
+/// What an expiry takes out of the metadata. A snapshot's statistics entries go with it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Removal {
+    /// Oldest first.
+    pub snapshot_ids: Vec<SnapshotId>,
+    /// Branches and tags that have aged out.
+    pub refs: Vec<String>,
+    /// Schemas that no remaining snapshot uses.
+    pub schema_ids: Vec<i32>,
+    /// Partition specs that no remaining manifest uses.
+    pub spec_ids: Vec<i32>,
+}
+
+impl Removal {
+    /// Removes these snapshots and nothing else.
+    pub fn of_snapshots(snapshot_ids: impl IntoIterator<Item = SnapshotId>) -> Self {
+        Self { snapshot_ids: snapshot_ids.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Whether there is nothing to commit.
+    pub fn is_empty(&self) -> bool {
+        self.snapshot_ids.is_empty()
+            && self.refs.is_empty()
+            && self.schema_ids.is_empty()
+            && self.spec_ids.is_empty()
+    }
+}
+
+/// A new head for an existing branch, which keeps its retention settings.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AddSnapshot {
+    /// The branch.
+    pub branch: String,
+    /// Its new head. The table's `last-sequence-number` and `next-row-id` follow from it.
+    pub snapshot: Snapshot,
+    /// New entries for `encryption-keys`.
+    pub encryption_keys: Vec<EncryptedKey>,
+}
+
+impl AddSnapshot {
+    /// Moves `branch` to `snapshot`, with no new keys.
+    pub fn new(branch: impl Into<String>, snapshot: Snapshot) -> Self {
+        Self { branch: branch.into(), snapshot, encryption_keys: Vec::new() }
+    }
+}

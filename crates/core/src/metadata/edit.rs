@@ -1,0 +1,213 @@
+//! Writing the next version. Whatever a change does not touch keeps its exact text.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use super::{AddSnapshot, Change, Commit, MAIN_BRANCH, Removal, Snapshot, SnapshotId, TableMetadata};
+use crate::PortError;
+
+type Items = Vec<Box<RawValue>>;
+
+impl TableMetadata {
+    /// The JSON of the version that `commit` makes of this one, for catalogs that write it themselves.
+    pub fn apply(&self, commit: &Commit) -> Result<Vec<u8>, PortError> {
+        let mut edit =
+            Edit { base: self, changed: IndexMap::new(), snapshots: self.snapshots().iter().collect() };
+        match &commit.change {
+            Change::Remove(removal) => edit.remove(removal)?,
+            Change::AddSnapshot(add) => edit.add_snapshot(add)?,
+        }
+        edit.log_base()?;
+        // Java refuses a version that is older than its logs, as a slow clock would make it.
+        let newest_snapshot = edit.snapshots.iter().map(|snapshot| snapshot.timestamp_ms()).max();
+        edit.set(
+            "last-updated-ms",
+            &commit.now_ms.max(self.last_updated_ms()).max(newest_snapshot.unwrap_or(0)),
+        )?;
+        edit.to_json()
+    }
+
+    /// The files, as recorded, that the next version drops from `metadata-log` and should then delete.
+    /// Empty unless `write.metadata.delete-after-commit.enabled` is set.
+    pub fn versions_to_delete(&self) -> Result<Vec<&str>, PortError> {
+        if !self.properties().delete_after_commit()? {
+            return Ok(Vec::new());
+        }
+        let (dropped, kept) = self.metadata_log().split_at(self.log_overflow()?);
+        // By name, so that no other spelling of a version that stays can be deleted.
+        let name = |path: &'_ str| path.rsplit('/').next().map(str::to_owned);
+        let staying: HashSet<_> =
+            kept.iter().map(|e| name(&e.metadata_file)).chain([name(self.file())]).collect();
+        let dropped = dropped.iter().map(|entry| entry.metadata_file.as_str());
+        Ok(dropped.filter(|path| path.contains(".metadata.json") && !staying.contains(&name(path))).collect())
+    }
+
+    fn log_overflow(&self) -> Result<usize, PortError> {
+        Ok((self.metadata_log().len() + 1).saturating_sub(self.properties().previous_versions_max()?))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Ids {
+    snapshot_id: Option<SnapshotId>,
+    schema_id: Option<i32>,
+    spec_id: Option<i32>,
+    first_row_id: Option<i64>,
+    added_rows: Option<i64>,
+}
+
+struct Edit<'a> {
+    base: &'a TableMetadata,
+    changed: IndexMap<&'a str, Box<RawValue>>,
+    snapshots: Vec<&'a Snapshot>,
+}
+
+impl<'a> Edit<'a> {
+    fn remove(&mut self, removal: &Removal) -> Result<(), PortError> {
+        let removed: HashSet<_> = removal.snapshot_ids.iter().copied().collect();
+        let is_orphaned = |name: &String, id| {
+            removed.contains(&id) && (name == MAIN_BRANCH || !removal.refs.contains(name))
+        };
+        if let Some((name, _)) = self.base.refs().iter().find(|(name, r)| is_orphaned(name, r.snapshot_id)) {
+            return Err(self.invalid(format!("the change would remove the snapshot of the ref {name:?}")));
+        }
+        self.snapshots.retain(|snapshot| !removed.contains(&snapshot.id()));
+
+        if !removal.refs.is_empty() {
+            let mut refs: IndexMap<String, Box<RawValue>> = self.get("refs")?;
+            refs.retain(|name, _| !removal.refs.contains(name));
+            self.set("refs", &refs)?;
+        }
+        for name in ["statistics", "partition-statistics"] {
+            self.drop_items(name, |ids| ids.snapshot_id.is_some_and(|id| removed.contains(&id)))?;
+        }
+        self.drop_items("schemas", |ids| ids.schema_id.is_some_and(|id| removal.schema_ids.contains(&id)))?;
+        self.drop_items("partition-specs", |ids| {
+            ids.spec_id.is_some_and(|id| removal.spec_ids.contains(&id))
+        })?;
+
+        // Cut through the gap: with only the dead entries gone, time travel would answer with an older state.
+        let is_gone = |id| removed.contains(&id) || !self.base.contains(id);
+        let last_gone = self.base.snapshot_log()?.iter().rposition(|entry| is_gone(entry.snapshot_id));
+        if let Some(last_gone) = last_gone.filter(|_| !removed.is_empty()) {
+            let log: Items = self.get("snapshot-log")?;
+            self.set("snapshot-log", &&log[last_gone + 1..])?;
+        }
+        Ok(())
+    }
+
+    fn add_snapshot(&mut self, add: &'a AddSnapshot) -> Result<(), PortError> {
+        let snapshot = &add.snapshot;
+        let head = self
+            .base
+            .refs()
+            .get(&add.branch)
+            .ok_or_else(|| self.invalid(format!("no branch {:?}", add.branch)))?;
+        if self.base.contains(snapshot.id()) || snapshot.parent_id() != Some(head.snapshot_id) {
+            return Err(
+                self.invalid(format!("snapshot {} does not follow the head of its branch", snapshot.id()))
+            );
+        }
+        self.snapshots.push(snapshot);
+
+        let mut refs: IndexMap<String, IndexMap<String, Value>> = self.get("refs")?;
+        let entry =
+            refs.entry(add.branch.clone()).or_insert_with(|| [("type".into(), "branch".into())].into());
+        entry.insert("snapshot-id".into(), snapshot.id().0.into());
+        if let Some(main) = self.base.refs().get(MAIN_BRANCH) {
+            // Java takes a `refs` without `main` for a table without a current snapshot.
+            let implied =
+                [("snapshot-id".into(), main.snapshot_id.0.into()), ("type".into(), "branch".into())];
+            refs.entry(MAIN_BRANCH.into()).or_insert(implied.into());
+        }
+        self.set("refs", &refs)?;
+        if add.branch == MAIN_BRANCH {
+            self.set("current-snapshot-id", &snapshot.id())?;
+            self.append(
+                "snapshot-log",
+                [json!({"timestamp-ms": snapshot.timestamp_ms(), "snapshot-id": snapshot.id()})],
+            )?;
+        }
+        if self.base.format_version() > 1 {
+            self.set("last-sequence-number", &snapshot.sequence_number())?;
+        }
+        if let Ids { first_row_id: Some(first), added_rows: Some(added), .. } = self.ids(snapshot.json())? {
+            self.set("next-row-id", &first.saturating_add(added))?;
+        }
+        if !add.encryption_keys.is_empty() {
+            self.append("encryption-keys", &add.encryption_keys)?;
+        }
+        Ok(())
+    }
+
+    fn log_base(&mut self) -> Result<(), PortError> {
+        let mut log: Items = self.get("metadata-log")?;
+        log.drain(..self.base.log_overflow()?);
+        log.push(
+            self.raw(
+                &json!({"timestamp-ms": self.base.last_updated_ms(), "metadata-file": self.base.file()}),
+            )?,
+        );
+        self.set("metadata-log", &log)
+    }
+
+    fn drop_items(&mut self, name: &'a str, is_dropped: impl Fn(&Ids) -> bool) -> Result<(), PortError> {
+        let items: Items = self.get(name)?;
+        let mut kept = Vec::new();
+        for item in &items {
+            if !is_dropped(&self.ids(item.get())?) {
+                kept.push(item);
+            }
+        }
+        if kept.len() == items.len() { Ok(()) } else { self.set(name, &kept) }
+    }
+
+    fn append(&mut self, name: &'a str, new: impl IntoIterator<Item: Serialize>) -> Result<(), PortError> {
+        let mut items: Items = self.get(name)?;
+        for item in new {
+            items.push(self.raw(&item)?);
+        }
+        self.set(name, &items)
+    }
+
+    fn get<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T, PortError> {
+        Ok(self.base.field(name)?.unwrap_or_default())
+    }
+
+    fn set(&mut self, name: &'a str, value: &impl Serialize) -> Result<(), PortError> {
+        self.changed.insert(name, self.raw(value)?);
+        Ok(())
+    }
+
+    fn ids(&self, json: &str) -> Result<Ids, PortError> {
+        serde_json::from_str(json).map_err(|e| self.invalid(e))
+    }
+
+    fn raw(&self, value: &impl Serialize) -> Result<Box<RawValue>, PortError> {
+        to_raw_value(value).map_err(|e| self.invalid(e))
+    }
+
+    fn invalid(&self, message: impl std::fmt::Display) -> PortError {
+        PortError::invalid(self.base.file(), message)
+    }
+
+    fn to_json(&self) -> Result<Vec<u8>, PortError> {
+        #[derive(Serialize)]
+        #[serde(untagged)]
+        enum Field<'a> {
+            Raw(&'a RawValue),
+            Snapshots(&'a [&'a Snapshot]),
+        }
+        let mut fields: IndexMap<&str, Field<'_>> =
+            self.base.0.raw.iter().map(|(name, value)| (name.as_str(), Field::Raw(value))).collect();
+        fields.extend(self.changed.iter().map(|(name, value)| (*name, Field::Raw(value))));
+        fields.insert("snapshots", Field::Snapshots(&self.snapshots));
+        serde_json::to_vec(&fields).map_err(|e| self.invalid(e))
+    }
+}

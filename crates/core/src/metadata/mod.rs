@@ -1,0 +1,16 @@
+//! Table metadata: a typed view of what a collector needs, over JSON that keeps everything else.
+
+mod change;
+mod edit;
+mod parse;
+mod properties;
+mod snapshot;
+mod table;
+
+pub use change::{AddSnapshot, Change, Commit, Removal};
+pub use properties::{Properties, RetryPolicy};
+pub use snapshot::{EncryptedKey, RefKind, Snapshot, SnapshotId, SnapshotRef, StatisticsFile};
+pub use table::{MAIN_BRANCH, MetadataLogEntry, SnapshotLogEntry, TableMetadata};
+
+#[cfg(test)]
+mod tests;

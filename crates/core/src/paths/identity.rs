@@ -1,0 +1,138 @@
+//! The one function that says whether two spellings name the same file.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::{Location, PathMap};
+
+/// A scheme and an authority, in their canonical spelling.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Store<'a> {
+    scheme: Cow<'a, str>,
+    authority: Cow<'a, str>,
+}
+
+impl Store<'_> {
+    /// An absent part takes its value from the reader's configuration, so it may be anything.
+    pub(crate) fn may_be(&self, other: &Store<'_>) -> bool {
+        let agree = |a: &str, b: &str| a.is_empty() || b.is_empty() || a == b;
+        agree(&self.scheme, &other.scheme) && agree(&self.authority, &other.authority)
+    }
+
+    /// Whether calve itself would reach both through the same store.
+    pub(crate) fn is(&self, other: &Store<'_>) -> bool {
+        self.addressed_scheme() == other.addressed_scheme() && self.authority == other.authority
+    }
+
+    fn addressed_scheme(&self) -> &str {
+        if self.scheme.is_empty() { "file" } else { &self.scheme }
+    }
+
+    pub(crate) fn to_static(&self) -> Store<'static> {
+        Store { scheme: self.scheme.to_string().into(), authority: self.authority.to_string().into() }
+    }
+}
+
+impl fmt::Display for Store<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{}", self.addressed_scheme(), self.authority)
+    }
+}
+
+/// The loose key of a path. The fingerprint is the same in every process.
+pub(crate) struct PathKey<'a> {
+    pub(crate) store: Store<'a>,
+    pub(crate) fingerprint: u64,
+}
+
+/// How the paths of one table are found, compared and owned.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PathRules {
+    /// Where recorded paths are found.
+    pub map: PathMap,
+    /// Prefixes that may be deleted under, besides the table's own.
+    pub allowed_roots: Vec<String>,
+    /// Pairs of schemes that name the same store. `s3a`, `s3n` and Azure's four are built in.
+    pub equal_schemes: Vec<(String, String)>,
+    /// Pairs of authorities that name the same store.
+    pub equal_authorities: Vec<(String, String)>,
+}
+
+impl PathRules {
+    pub(crate) fn store<'a>(&self, location: &Location<'a>) -> Store<'a> {
+        let scheme = replace(lower_case(location.scheme), &self.equal_schemes);
+        let mut authority = replace(lower_case(location.authority), &self.equal_authorities);
+        let scheme = match &*scheme {
+            "s3a" | "s3n" => "s3".into(),
+            "gcs" => "gs".into(),
+            "abfs" | "abfss" | "wasb" | "wasbs" => {
+                if authority.contains(".blob.") {
+                    authority = authority.replacen(".blob.", ".dfs.", 1).into();
+                }
+                "abfs".into()
+            }
+            _ => scheme,
+        };
+        Store { scheme, authority }
+    }
+
+    /// The key of a path that is already resolved, or was listed.
+    pub(crate) fn key<'a>(&self, resolved: &'a str) -> PathKey<'a> {
+        let location = Location::parse(resolved);
+        PathKey { store: self.store(&location), fingerprint: xxh3_64(location.loose_path().as_bytes()) }
+    }
+
+    /// Visits every key that a recorded path may stand for.
+    ///
+    /// Maps match text, so mapping `s3://b/t` misses `s3a://b/t/f`. That spelling must still protect the file.
+    pub(crate) fn for_each_key(&self, recorded: &str, mut visit: impl FnMut(PathKey<'_>)) {
+        let resolved = self.map.resolve(recorded);
+        visit(self.key(&resolved));
+        if let Cow::Borrowed(_) = resolved {
+            self.map.resolve_loosely(recorded).iter().for_each(|path| visit(self.key(path)));
+        }
+    }
+
+    /// Tells objects apart: equal for `s3a://b/k` and `s3://b/k`, but not for `a//b` and `a/b`.
+    pub(crate) fn object_fingerprint(&self, resolved: &str) -> u64 {
+        let location = Location::parse(resolved);
+        let store = self.store(&location);
+        let seed =
+            xxh3_64_with_seed(store.authority.as_bytes(), xxh3_64(store.addressed_scheme().as_bytes()));
+        // A file system collapses what an object store tells apart.
+        let path = if location.is_local() { location.loose_path() } else { location.path.into() };
+        xxh3_64_with_seed(path.as_bytes(), seed)
+    }
+
+    /// Whether two resolved paths are spellings of one file or folder.
+    pub fn is_same(&self, a: &str, b: &str) -> bool {
+        self.relative_to(a, b).is_some_and(|rest| rest.is_empty())
+    }
+
+    /// The part of the resolved `path` below `folder`, if it lies there, in its loose spelling.
+    pub fn relative_to(&self, path: &str, folder: &str) -> Option<String> {
+        let (path, folder) = (Location::parse(path), Location::parse(folder));
+        if !self.store(&path).is(&self.store(&folder)) || path.is_relative() != folder.is_relative() {
+            return None;
+        }
+        let path = path.loose_path();
+        let rest = super::location::strip_folder(&path, &folder.loose_path())?;
+        Some(rest.trim_start_matches('/').to_owned())
+    }
+}
+
+fn lower_case(text: &str) -> Cow<'_, str> {
+    if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        text.to_ascii_lowercase().into()
+    } else {
+        text.into()
+    }
+}
+
+fn replace<'a>(text: Cow<'a, str>, pairs: &[(String, String)]) -> Cow<'a, str> {
+    let pair = pairs.iter().find(|(from, _)| from.eq_ignore_ascii_case(&text));
+    pair.map_or(text, |(_, to)| to.to_ascii_lowercase().into())
+}

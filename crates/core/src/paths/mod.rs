@@ -1,0 +1,15 @@
+//! Paths: protect by a loose key, delete by the exact one. Keys are opaque and never percent-decoded.
+
+mod identity;
+mod location;
+mod map;
+mod roots;
+
+pub use identity::PathRules;
+pub(crate) use identity::{PathKey, Store};
+pub use location::Location;
+pub use map::PathMap;
+pub use roots::Roots;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,63 @@
+//! Where a table may delete.
+
+use super::location::strip_folder;
+use super::{Location, PathRules, Store};
+use crate::TableMetadata;
+
+/// The folders under which files may be deleted.
+#[derive(Debug, Clone)]
+pub struct Roots {
+    rules: PathRules,
+    folders: Vec<(Store<'static>, String)>,
+}
+
+impl Roots {
+    /// For expiry: the location, `write.data.path`, `write.metadata.path` and the allowed roots.
+    pub fn for_expiry(metadata: &TableMetadata, rules: &PathRules) -> Self {
+        let own = [metadata.location().to_owned(), metadata.data_folder(), metadata.metadata_folder()];
+        Self::new(&own, rules)
+    }
+
+    /// For a sweep: the location and the allowed roots. A data path is often shared between tables.
+    pub fn for_sweep(metadata: &TableMetadata, rules: &PathRules) -> Self {
+        Self::new(&[metadata.location().to_owned()], rules)
+    }
+
+    fn new(recorded: &[String], rules: &PathRules) -> Self {
+        let own = recorded.iter().map(|folder| rules.map.resolve(folder));
+        // The user may name a root as recorded or as found.
+        let allowed = rules.allowed_roots.iter().flat_map(|root| [root.into(), rules.map.resolve(root)]);
+        let folders = own
+            .chain(allowed)
+            .filter_map(|folder| {
+                let location = Location::parse(&folder);
+                let root = (rules.store(&location).to_static(), location.loose_path().into_owned());
+                (!location.is_relative()).then_some(root)
+            })
+            .collect();
+        Self { rules: rules.clone(), folders }
+    }
+
+    /// Whether the resolved `path` is one of the roots or lies below one. A path with `..` never does.
+    pub fn covers(&self, path: &str) -> bool {
+        self.find(path, |_| true)
+    }
+
+    /// Whether the resolved `path` names a file below one of the roots.
+    pub fn owns(&self, path: &str) -> bool {
+        !path.ends_with('/') && self.find(path, |rest| !rest.is_empty())
+    }
+
+    fn find(&self, path: &str, accept: impl Fn(&str) -> bool) -> bool {
+        let location = Location::parse(path);
+        if location.is_relative()
+            || (path.contains("..") && location.path.split('/').any(|name| name == ".."))
+        {
+            return false;
+        }
+        let (store, path) = (self.rules.store(&location), location.loose_path());
+        self.folders
+            .iter()
+            .any(|(root, folder)| root.is(&store) && strip_folder(&path, folder).is_some_and(&accept))
+    }
+}

@@ -1,0 +1,76 @@
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use serde::{Deserialize, Serialize};
+
+use crate::{ErrorKind, PortError};
+
+/// A file that a listing found.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ListedFile {
+    /// The listed prefix as it was given, followed by the exact rest of the key.
+    pub path: String,
+    /// Its size.
+    pub bytes: u64,
+    /// When it was last written, by the store's clock.
+    pub modified_ms: Option<i64>,
+}
+
+impl ListedFile {
+    /// A file with all of its fields.
+    pub fn new(path: impl Into<String>, bytes: u64, modified_ms: Option<i64>) -> Self {
+        Self { path: path.into(), bytes, modified_ms }
+    }
+}
+
+/// One page of a listing.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ListPage {
+    /// Regular files: never a folder, a directory marker or a symbolic link.
+    pub files: Vec<ListedFile>,
+    /// In a delimited listing, the sub-prefixes, each whole and ending with the delimiter.
+    pub prefixes: Vec<String>,
+    /// What was seen and left alone: symbolic links, and keys that cannot be named exactly.
+    pub skipped: Vec<String>,
+}
+
+/// Pages that are fetched as they are polled. An error ends the listing, which is then incomplete.
+pub type ListStream<'a> = BoxStream<'a, Result<ListPage, PortError>>;
+
+/// Lists files.
+///
+/// A `prefix` always ends with `/`, and one that holds nothing gives no files. A failure is an error,
+/// never an empty listing. Symbolic links below the prefix are not followed.
+pub trait FileLister: Send + Sync {
+    /// Every file below `prefix`, at any depth, in any order.
+    fn list(&self, prefix: &str) -> ListStream<'_>;
+
+    /// Whether [`list_delimited`](Self::list_delimited) works for `prefix` and `delimiter`.
+    fn supports_delimiter(&self, prefix: &str, delimiter: &str) -> bool {
+        let _ = (prefix, delimiter);
+        false
+    }
+
+    /// The files directly below `prefix`, and its sub-prefixes.
+    fn list_delimited(&self, prefix: &str, delimiter: &str) -> ListStream<'_> {
+        unsupported(prefix, &format!("listing with the delimiter `{delimiter}`"))
+    }
+
+    /// Whether [`list_after`](Self::list_after) works for `prefix`, without reading the keys that it skips.
+    fn supports_start_after(&self, prefix: &str) -> bool {
+        let _ = prefix;
+        false
+    }
+
+    /// The files below `prefix` whose path sorts after `after`, **in byte order**. `after` starts with
+    /// `prefix`, and need not exist.
+    fn list_after(&self, prefix: &str, after: &str) -> ListStream<'_> {
+        unsupported(prefix, &format!("listing after `{after}`"))
+    }
+}
+
+fn unsupported(prefix: &str, what: &str) -> ListStream<'static> {
+    let error = PortError::new(ErrorKind::Other, prefix, format!("this store does not support {what}"));
+    futures::stream::iter([Err(error)]).boxed()
+}

@@ -1,0 +1,17 @@
+//! The traits through which calve reaches the world.
+//!
+//! Every path that goes into a port is already resolved: adapters apply no [`PathMap`](crate::PathMap) to it.
+
+mod catalog;
+mod deleter;
+mod journal;
+mod keys;
+mod lister;
+mod reader;
+
+pub use catalog::{CommitOutcome, Committer, MetadataSource};
+pub use deleter::{DeleteBatch, FileDeleter, deleter_fn};
+pub use journal::{Journal, JournalEntry};
+pub use keys::KeyUnwrapper;
+pub use lister::{FileLister, ListPage, ListStream, ListedFile};
+pub use reader::ManifestReader;
