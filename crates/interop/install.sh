@@ -1,0 +1,80 @@
+# shellcheck shell=bash
+# The components of the interop suite. Sourced by ./run, which sets $here and $cache.
+
+need() {
+    command -v "$1" >/dev/null && return
+    echo "error: the interop suite needs $1 on PATH ($2)" >&2
+    exit 1
+}
+
+# once NAME INPUT: runs install_NAME into $cache/NAME, unless it was last run for the same INPUT.
+once() (
+    local stamp="$cache/$1/.installed"
+    exec 9>"$cache/$1.lock"
+    flock 9
+    [ "$(cat "$stamp" 2>/dev/null)" = "$2" ] && return
+    echo "installing $1 into $cache/$1" >&2
+    rm -f "$stamp"
+    "install_$1" "$cache/$1" >&2
+    echo "$2" >"$stamp"
+)
+
+digest() { cat "$@" | sha256sum | cut -c1-16; }
+
+maven() { mvn --quiet --batch-mode "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:$1" "${@:2}"; }
+
+install_venv() {
+    need python3 "Python 3.11 or later"
+    python3 -m venv "$1"
+    "$1/bin/pip" install --quiet --no-compile --requirement "$here/requirements.txt"
+}
+
+install_jars() {
+    need mvn "Maven"
+    rm -rf "$1"
+    maven copy-dependencies --file "$here/java/pom.xml" -DoutputDirectory="$1"
+}
+
+spark_runtime=org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0
+install_spark() {
+    maven copy --file "$here/java/pom.xml" -Dartifact="$spark_runtime" -DoutputDirectory="$1" -Dmdep.stripVersion
+}
+
+conda_packages=(minio-server=2025.01.20.14.49.07 seaweedfs=4.18 postgresql=18)
+install_conda() {
+    need micromamba "it installs MinIO, SeaweedFS and PostgreSQL from conda-forge"
+    rm -rf "$1"
+    micromamba create --quiet --yes --prefix "$1" --channel conda-forge "${conda_packages[@]}"
+}
+
+azurite=azurite@3.37.0
+install_node() {
+    need npm "Node.js 20 or later, for Azurite"
+    npm install --silent --no-audit --no-fund --prefix "$1" "$azurite"
+}
+
+fake_gcs=github.com/fsouza/fake-gcs-server@v1.56.1
+install_go() {
+    need go "Go, to build the GCS emulator"
+    GOBIN="$1" CGO_ENABLED=0 go install "$fake_gcs"
+}
+
+python_tools() { once venv "$(digest "$here/requirements.txt")"; }
+
+java_harness() {
+    need javac "a JDK, version 17 or 21"
+    once jars "$(digest "$here/java/pom.xml")"
+    local sources=("$here"/java/src/calve/harness/*.java)
+    CALVE_HARNESS_CLASSES="$cache/classes/$(digest "$here/java/pom.xml" "${sources[@]}")"
+    export CALVE_HARNESS_CLASSES
+    [ -e "$CALVE_HARNESS_CLASSES/.installed" ] && return
+    javac -J-XX:TieredStopAtLevel=1 -proc:none --class-path "$cache/jars/*" -d "$CALVE_HARNESS_CLASSES" "${sources[@]}"
+    touch "$CALVE_HARNESS_CLASSES/.installed"
+}
+
+servers() {
+    once conda "${conda_packages[*]}"
+    once node "$azurite"
+    once go "$fake_gcs"
+    once spark "$spark_runtime"
+}
