@@ -1,0 +1,75 @@
+//! Avro's object container: a header, then blocks of records between sync markers.
+
+use crate::codec::{Codec, Inflater};
+use crate::cursor::Cursor;
+use crate::damage::{Damage, Result};
+use crate::limits::{MAX_FILE_BYTES, MAX_INFLATED_BYTES, MAX_RECORDS};
+
+pub(crate) const MAGIC: &[u8] = b"Obj\x01";
+pub(crate) const SYNC_BYTES: usize = 16;
+
+pub(crate) struct Container<'a> {
+    /// The writer's schema, as JSON.
+    pub(crate) schema: &'a [u8],
+    codec: Codec,
+    sync: &'a [u8],
+    blocks: Cursor<'a>,
+}
+
+impl<'a> Container<'a> {
+    pub(crate) fn open(file: &'a [u8]) -> Result<Self> {
+        if file.len() > MAX_FILE_BYTES {
+            return Err(Damage::over_limit("the size of the file", MAX_FILE_BYTES));
+        }
+        let mut cursor = Cursor(file.strip_prefix(MAGIC).ok_or_else(|| not_avro(file))?);
+        let (mut schema, mut codec) = (None, Codec::Null);
+        while let count @ 1.. = cursor.block_count(false)? {
+            for _ in 0..count {
+                match (cursor.bytes()?, cursor.bytes()?) {
+                    (b"avro.schema", json) => schema = Some(json),
+                    (b"avro.codec", name) => codec = Codec::from_name(name)?,
+                    _ => {}
+                }
+            }
+        }
+        let schema = schema.ok_or_else(|| Damage::new("the Avro header has no schema"))?;
+        Ok(Self { schema, codec, sync: cursor.fixed(SYNC_BYTES)?, blocks: cursor })
+    }
+
+    /// Calls `read` for each record. It must consume exactly that record.
+    pub(crate) fn for_each_record(&self, mut read: impl FnMut(&mut Cursor<'_>) -> Result<()>) -> Result<()> {
+        let mut blocks = self.blocks;
+        let (mut records, mut inflated) = (0_usize, 0_usize);
+        Inflater::with(|inflater| {
+            while !blocks.is_empty() {
+                let (count, block) = (blocks.size()?, blocks.bytes()?);
+                if blocks.fixed(SYNC_BYTES)? != self.sync {
+                    return Err(Damage::new("an Avro block does not end with the file's sync marker"));
+                }
+                records = records.saturating_add(count);
+                if records > MAX_RECORDS {
+                    return Err(Damage::over_limit("the number of records", MAX_RECORDS));
+                }
+                let mut cursor = Cursor(inflater.inflate(self.codec, block)?);
+                inflated = inflated.saturating_add(cursor.0.len());
+                if inflated > MAX_INFLATED_BYTES {
+                    return Err(Damage::over_limit("the decompressed size of the file", MAX_INFLATED_BYTES));
+                }
+                (0..count).try_for_each(|_| read(&mut cursor))?;
+                if !cursor.is_empty() {
+                    return Err(Damage::new("an Avro block holds more than the records that it counts"));
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+fn not_avro(file: &[u8]) -> Damage {
+    Damage::new(match file {
+        [] => "the file is empty",
+        [b'A', b'G', b'S', b'1', ..] => "the file is encrypted, but the table records no key for it",
+        [b'P', b'A', b'R', b'1', ..] => "the file is Parquet, not Avro",
+        _ => "the file is not Avro",
+    })
+}

@@ -1,0 +1,99 @@
+//! Steps over values without looking at them.
+
+use crate::cursor::Cursor;
+use crate::damage::Result;
+use crate::schema::{Kind, Type};
+
+/// How to step over a run of values.
+#[derive(Debug, Default)]
+pub(crate) struct Skip(Vec<Step>);
+
+#[derive(Debug)]
+enum Step {
+    Longs(usize),
+    Bytes,
+    Fixed(usize),
+    Union(Vec<Skip>),
+    /// An array whose items are this many numbers, as in `value_counts` and `split_offsets`.
+    LongArray(usize),
+    /// An array of an `int` and a `bytes`.
+    BoundsArray,
+    Array(Skip),
+}
+
+impl Skip {
+    pub(crate) fn of(ty: &Type) -> Self {
+        let mut skip = Self::default();
+        skip.push(ty);
+        skip
+    }
+
+    /// Whether the values take no bytes.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn push(&mut self, ty: &Type) {
+        let step = match &ty.kind {
+            Kind::Null | Kind::Fixed(0) => return,
+            Kind::Record(fields) => return fields.iter().for_each(|field| self.push(&field.ty)),
+            Kind::Int | Kind::Long | Kind::Enum => Step::Longs(1),
+            Kind::Boolean => Step::Fixed(1),
+            Kind::Float => Step::Fixed(4),
+            Kind::Double => Step::Fixed(8),
+            Kind::Fixed(size) => Step::Fixed(*size),
+            Kind::Bytes | Kind::String => Step::Bytes,
+            Kind::Union(branches) => Step::Union(branches.iter().map(|branch| Self::of(branch)).collect()),
+            Kind::Array(item) => {
+                let item = Self::of(item);
+                match item.0[..] {
+                    [Step::Longs(count)] => Step::LongArray(count),
+                    [Step::Longs(1), Step::Bytes] => Step::BoundsArray,
+                    _ => Step::Array(item),
+                }
+            }
+            Kind::Map(value) => {
+                let mut item = Self(vec![Step::Bytes]);
+                item.push(value);
+                Step::Array(item)
+            }
+        };
+        match (self.0.last_mut(), step) {
+            (Some(Step::Longs(count)), Step::Longs(more)) => *count += more,
+            (_, step) => self.0.push(step),
+        }
+    }
+
+    pub(crate) fn run(&self, cursor: &mut Cursor<'_>) -> Result<()> {
+        for step in &self.0 {
+            match step {
+                Step::Longs(count) => cursor.skip_longs(*count)?,
+                Step::Bytes => drop(cursor.bytes()?),
+                Step::Fixed(size) => drop(cursor.fixed(*size)?),
+                Step::Union(branches) => {
+                    let branch = cursor.branch(branches)?;
+                    if !branch.is_empty() {
+                        branch.run(cursor)?;
+                    }
+                }
+                Step::LongArray(width) => {
+                    while let count @ 1.. = cursor.block_count(false)? {
+                        cursor.skip_longs(count.saturating_mul(*width))?;
+                    }
+                }
+                Step::BoundsArray => {
+                    while let count @ 1.. = cursor.block_count(false)? {
+                        cursor.skip_bounds(count)?;
+                    }
+                }
+                Step::Array(item) if item.is_empty() => while cursor.block_count(true)? > 0 {},
+                Step::Array(item) => {
+                    while let count @ 1.. = cursor.block_count(false)? {
+                        (0..count).try_for_each(|_| item.run(cursor))?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
