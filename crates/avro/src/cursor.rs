@@ -74,7 +74,9 @@ impl<'a> Cursor<'a> {
         }
         let count = usize::try_from(count.unsigned_abs()).unwrap_or(usize::MAX);
         match items_are_empty {
-            true if count > MAX_EMPTY_ITEMS => Err(Damage::over_limit("a count of empty items", MAX_EMPTY_ITEMS)),
+            true if count > MAX_EMPTY_ITEMS => {
+                Err(Damage::over_limit("a count of empty items", MAX_EMPTY_ITEMS))
+            }
             false if count > self.0.len() => Err(Damage::cut_short()),
             _ => Ok(count),
         }

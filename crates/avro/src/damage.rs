@@ -25,7 +25,8 @@ impl Damage {
 
     #[cold]
     pub(crate) fn over_limit(what: &str, limit: usize) -> Self {
-        let hint = "Restore the file if it is damaged, or else rewrite the table's manifests to a smaller size.";
+        let hint =
+            "Restore the file if it is damaged, or else rewrite the table's manifests to a smaller size.";
         Self(Box::new(Details { message: format!("{what} is above the limit of {limit}"), hint }))
     }
 

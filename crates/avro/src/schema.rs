@@ -89,11 +89,13 @@ impl Names {
     }
 
     fn parse_object(&mut self, object: &Map<String, Value>, namespace: &str) -> Result<Arc<Type>> {
-        const STRUCTURE: [&str; 8] = ["type", "name", "namespace", "aliases", "fields", "items", "values", "size"];
+        const STRUCTURE: [&str; 8] =
+            ["type", "name", "namespace", "aliases", "fields", "items", "values", "size"];
         let get = |key| object.get(key).unwrap_or(&Value::Null);
         let attributes = object.iter().filter(|(key, _)| !STRUCTURE.contains(&key.as_str()));
         let attributes = attributes.map(|(key, value)| (key.clone(), value.clone())).collect();
-        let name = full_name(get("name").as_str().unwrap_or(""), get("namespace").as_str().unwrap_or(namespace))?;
+        let name =
+            full_name(get("name").as_str().unwrap_or(""), get("namespace").as_str().unwrap_or(namespace))?;
         let kind = match get("type").as_str() {
             None => return self.parse(get("type"), namespace),
             Some("array") => return Type::new(Kind::Array(self.parse(get("items"), namespace)?), attributes),
@@ -106,7 +108,9 @@ impl Names {
             Some("record" | "error") => {
                 let fields = get("fields").as_array().ok_or_else(|| bad_schema("a record has no fields"))?;
                 let namespace = name.rsplit_once('.').map_or("", |(namespace, _)| namespace);
-                Kind::Record(fields.iter().map(|field| self.parse_field(field, namespace)).collect::<Result<_>>()?)
+                Kind::Record(
+                    fields.iter().map(|field| self.parse_field(field, namespace)).collect::<Result<_>>()?,
+                )
             }
             Some(other) => return self.by_name(other, namespace, attributes),
         };
@@ -152,7 +156,11 @@ fn full_name(name: &str, namespace: &str) -> Result<String> {
     if name.len() + namespace.len() > MAX_NAME_BYTES {
         return Err(Damage::over_limit("the length of an Avro type's name", MAX_NAME_BYTES));
     }
-    Ok(if namespace.is_empty() || name.contains('.') { name.to_owned() } else { format!("{namespace}.{name}") })
+    Ok(if namespace.is_empty() || name.contains('.') {
+        name.to_owned()
+    } else {
+        format!("{namespace}.{name}")
+    })
 }
 
 fn bad_schema(cause: impl std::fmt::Display) -> Damage {

@@ -85,14 +85,16 @@ fn list_rows(file: &[u8]) -> Result<Vec<ManifestFile>> {
             projection.read(cursor)?;
         let mut row = ManifestFile::new(path_text(path, "manifest_path")?);
         row.length = size_or_zero(length);
-        row.partition_spec_id =
-            spec_id.and_then(|id| id.try_into().ok()).ok_or_else(|| bad_value("partition_spec_id", spec_id))?;
+        row.partition_spec_id = spec_id
+            .and_then(|id| id.try_into().ok())
+            .ok_or_else(|| bad_value("partition_spec_id", spec_id))?;
         row.content = match content {
             None | Some(0) => ManifestContent::Data,
             Some(1) => ManifestContent::Deletes,
             _ => return Err(bad_value("content", content)),
         };
-        let (added, existing) = (count(added, "added_files_count")?, count(existing, "existing_files_count")?);
+        let (added, existing) =
+            (count(added, "added_files_count")?, count(existing, "existing_files_count")?);
         row.live_files_count = added.zip(existing).map(|(added, existing)| added + existing);
         row.key_metadata = key_metadata.map(Box::from);
         rows.push(row);
@@ -122,7 +124,9 @@ fn count(value: Option<i64>, name: &str) -> Result<Option<u64>> {
 
 pub(crate) fn bad_value(name: &str, value: Option<i64>) -> Damage {
     match value {
-        Some(value) => Damage::new(format_args!("a record has the {name} {value}, which Iceberg does not allow")),
+        Some(value) => {
+            Damage::new(format_args!("a record has the {name} {value}, which Iceberg does not allow"))
+        }
         None => Damage::new(format_args!("a record has a null {name}")),
     }
 }

@@ -31,7 +31,8 @@ impl Keyring {
         let Some(mut wrapper) = keys.next() else { return Ok(None) };
         let mut plain = self.unwrap_in_kms(&list.path, wrapper).await?;
         for key in keys {
-            let timestamp = wrapper.properties.as_ref().and_then(|properties| properties.get("KEY_TIMESTAMP"));
+            let timestamp =
+                wrapper.properties.as_ref().and_then(|properties| properties.get("KEY_TIMESTAMP"));
             let aad = timestamp.map_or(&[][..], String::as_bytes);
             plain = gcm::open(&plain, &wrapped_bytes(&list.path, key)?, aad).ok_or_else(|| {
                 let message = format!("the key {:?} does not open the key {:?}", wrapper.key_id, key.key_id);
@@ -46,8 +47,12 @@ impl Keyring {
 
     async fn unwrap_in_kms(&self, path: &str, key: &EncryptedKey) -> Result<Vec<u8>, PortError> {
         let unwrapper = self.unwrapper.as_ref().ok_or_else(|| {
-            PortError::new(ErrorKind::Denied, path, "the manifest list is encrypted, and no source of keys is set")
-                .with_hint("Set the property encryption.kms-type=aws or encryption.key-file=PATH.")
+            PortError::new(
+                ErrorKind::Denied,
+                path,
+                "the manifest list is encrypted, and no source of keys is set",
+            )
+            .with_hint("Set the property encryption.kms-type=aws or encryption.key-file=PATH.")
         })?;
         let master = key.encrypted_by_id.as_ref().ok_or_else(|| bad_key(path, key, "names no master key"))?;
         let wrapped = wrapped_bytes(path, key)?;

@@ -38,26 +38,32 @@ impl FileKey {
             // The row is authenticated with its list, so its length is as good as the key's own.
             Some(key) => Ok(Some(Self { file_length: key.file_length.or(Some(manifest.length)), ..key })),
             None if file.starts_with(crate::container::MAGIC) => Ok(None),
-            None => Err(Damage::new("the file is not Avro, and its key_metadata is not in Iceberg's standard form")),
+            None => Err(Damage::new(
+                "the file is not Avro, and its key_metadata is not in Iceberg's standard form",
+            )),
         }
     }
 
     pub(crate) fn decrypt(&self, file: &[u8]) -> Result<Vec<u8>> {
-        let (block_bytes, blocks) = file
-            .strip_prefix(MAGIC)
-            .and_then(<[u8]>::split_first_chunk)
-            .ok_or_else(|| Damage::new("the table records a key for the file, but it is not an AGS1 stream"))?;
+        let (block_bytes, blocks) =
+            file.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or_else(|| {
+                Damage::new("the table records a key for the file, but it is not an AGS1 stream")
+            })?;
         // Each block authenticates alone, so only the length shows that the last ones are missing.
-        let expected = self.file_length.ok_or_else(|| Damage::new("the file's key does not record its length"))?;
+        let expected =
+            self.file_length.ok_or_else(|| Damage::new("the file's key does not record its length"))?;
         if expected != file.len() as u64 {
             let actual = file.len();
-            return Err(Damage::new(format_args!("the encrypted file has {actual} bytes, but should have {expected}")));
+            return Err(Damage::new(format_args!(
+                "the encrypted file has {actual} bytes, but should have {expected}"
+            )));
         }
         let block_bytes = (u32::from_le_bytes(*block_bytes) as usize).saturating_add(gcm::OVERHEAD_BYTES);
         let mut plain = Vec::with_capacity(blocks.len());
         for (index, block) in (0..=u32::MAX).zip(blocks.chunks(block_bytes)) {
             let aad = [&self.aad_prefix[..], &index.to_le_bytes()].concat();
-            let failed = || Damage::new(format_args!("block {index} of the encrypted file fails authentication"));
+            let failed =
+                || Damage::new(format_args!("block {index} of the encrypted file fails authentication"));
             plain.extend(gcm::open(&self.key, block, &aad).ok_or_else(failed)?);
         }
         Ok(plain)
