@@ -1,1 +1,20 @@
 //! Local disk and object storage for calve.
+//!
+//! [`Storage`] reads, writes, deletes and lists by resolved location. It needs a tokio runtime.
+
+#[cfg(feature = "aws")]
+pub mod aws;
+mod journal;
+mod keys;
+mod listing;
+mod local;
+mod properties;
+mod remote;
+mod router;
+mod storage;
+mod vended;
+
+pub use keys::key_unwrapper;
+pub use properties::{STORAGE_PROPERTIES, is_storage_property};
+pub use storage::{MAX_FILE_BYTES, Storage};
+pub use vended::{Grant, VendedCredentials};

@@ -1,0 +1,236 @@
+//! AWS credentials, regions and request signing, shared by S3, KMS, Glue and REST catalogs.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use aws_config::meta::region::ProvideRegion;
+use aws_config::profile::ProfileFileRegionProvider;
+use aws_config::sts::AssumeRoleProvider;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::error::CredentialsError;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use aws_sigv4::http_request::{PayloadChecksumKind, SignableBody, SignableRequest, SigningSettings};
+use aws_sigv4::sign::v4::SigningParams;
+use calve_core::{ErrorKind, PortError};
+use reqwest::header::HeaderValue;
+use tokio::sync::Mutex;
+
+use crate::properties::{Properties, bad_setting, environment};
+
+const RENEW_AHEAD: Duration = Duration::from_secs(300);
+const MIN_RENEW_INTERVAL: Duration = Duration::from_secs(10);
+const CHAIN_TIMEOUT: Duration = Duration::from_secs(30);
+/// Answers for global services, and tells where a bucket is.
+pub(crate) const DEFAULT_REGION: &str = "us-east-1";
+
+/// Who calls one AWS service, and in which region. Clones share their credentials.
+#[derive(Clone)]
+pub struct AwsSession {
+    service: String,
+    region: Option<String>,
+    profile: Option<String>,
+    provider: SharedCredentialsProvider,
+    /// With the time at which to ask again.
+    cached: Arc<Mutex<Option<(Credentials, Option<SystemTime>)>>>,
+}
+
+impl AwsSession {
+    /// Reads the properties of `service` (`s3`, `glue`, `rest` or `kms`), then those of `client`, and
+    /// leaves the rest to the standard chain: environment, profiles, SSO, web identity, container, instance.
+    ///
+    /// The names are `access-key-id`, `secret-access-key`, `session-token`, `profile-name`, `role-arn`,
+    /// and `region` or `signing-region`. Credentials are fetched when they are first needed.
+    pub async fn new(properties: &BTreeMap<String, String>, service: &str) -> Result<Self, PortError> {
+        let properties = Properties(properties);
+        let own = |name: &str| properties.get(&format!("{service}.{name}"));
+        let setting = |name: &str| own(name).or_else(|| properties.get(&format!("client.{name}")));
+        let profile = setting("profile-name").map(str::to_owned);
+        let region =
+            own("signing-region").or(setting("region")).or(properties.get("client.assume-role.region"));
+        let region = match region {
+            Some(region) => Some(region.to_owned()),
+            None => ambient_region(profile.as_deref()).await,
+        };
+        let keys = match static_keys(properties, service)? {
+            None => static_keys(properties, "client")?,
+            keys => keys,
+        };
+        let role = setting("role-arn").or(properties.get("client.assume-role.arn"));
+        let provider = match (keys, role) {
+            (Some(keys), None) => SharedCredentialsProvider::new(keys),
+            (keys, None | Some(_)) => {
+                let config = load_config(region.as_deref(), profile.as_deref(), keys).await;
+                let session_name =
+                    setting("role-session-name").or(properties.get("client.assume-role.session-name"));
+                match role {
+                    Some(role) => {
+                        let mut builder =
+                            AssumeRoleProvider::builder(role).session_name(session_name.unwrap_or("calve"));
+                        if let Some(id) = properties.get("client.assume-role.external-id") {
+                            builder = builder.external_id(id);
+                        }
+                        SharedCredentialsProvider::new(builder.configure(&config).build().await)
+                    }
+                    None => config.credentials_provider().ok_or_else(|| no_credentials(service))?,
+                }
+            }
+        };
+        Ok(Self { service: service.to_owned(), region, profile, provider, cached: Arc::default() })
+    }
+
+    /// The region, or an error that says how to set one.
+    pub fn region(&self) -> Result<&str, PortError> {
+        self.region.as_deref().ok_or_else(|| {
+            bad_setting("client.region", format!("no AWS region is set for {}", self.service))
+                .with_hint("Set this property or AWS_REGION, or give the AWS profile a region.")
+        })
+    }
+
+    /// The endpoint that `AWS_ENDPOINT_URL_<SERVICE>`, `AWS_ENDPOINT_URL` or the profile sets, if any.
+    pub async fn ambient_endpoint(&self) -> Option<String> {
+        if environment("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS")
+            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        {
+            return None;
+        }
+        let own = format!("AWS_ENDPOINT_URL_{}", self.service.to_ascii_uppercase());
+        if let Some(endpoint) = environment(&own).or_else(|| environment("AWS_ENDPOINT_URL")) {
+            return Some(endpoint);
+        }
+        let (files, variables, paths) = Default::default();
+        let profiles =
+            aws_config::profile::load(&files, &variables, &paths, self.profile.clone().map(Into::into));
+        profiles.await.ok()?.get("endpoint_url").map(str::to_owned)
+    }
+
+    /// Signs `request` with Signature Version 4, for the service that AWS knows as `signing_name`.
+    ///
+    /// Call it last, since it covers the headers and the body. It replaces any `Authorization` header.
+    pub async fn sign(&self, request: &mut reqwest::Request, signing_name: &str) -> Result<(), PortError> {
+        let failed = |error: &dyn fmt::Display| {
+            PortError::new(ErrorKind::Config, &self.service, format!("cannot sign the request: {error}"))
+        };
+        let identity = self.credentials().await?.into();
+        let mut settings = SigningSettings::default();
+        settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
+        let parameters = SigningParams::builder()
+            .identity(&identity)
+            .region(self.region()?)
+            .name(signing_name)
+            .time(SystemTime::now())
+            .settings(settings)
+            .build()
+            .map_err(|error| failed(&error))?;
+        let body = request.body().map_or(Some(&[][..]), reqwest::Body::as_bytes);
+        let body = body.map_or(SignableBody::UnsignedPayload, SignableBody::Bytes);
+        let headers =
+            request.headers().iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+        let signed = SignableRequest::new(request.method().as_str(), request.url().as_str(), headers, body)
+            .and_then(|signable| aws_sigv4::http_request::sign(signable, &parameters.into()))
+            .map_err(|error| failed(&error))?;
+        for header in signed.into_parts().0.into_parts().0 {
+            let mut value = HeaderValue::from_str(header.value()).map_err(|error| failed(&error))?;
+            value.set_sensitive(true);
+            request.headers_mut().insert(header.name(), value);
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn credentials(&self) -> Result<Credentials, PortError> {
+        let mut cached = self.cached.lock().await;
+        let now = SystemTime::now();
+        if let Some((credentials, renew_at)) = &*cached
+            && renew_at.is_none_or(|due| now < due)
+        {
+            return Ok(credentials.clone());
+        }
+        let fetched = tokio::time::timeout(CHAIN_TIMEOUT, self.provider.provide_credentials()).await;
+        let fetched = fetched.unwrap_or_else(|_| Err(CredentialsError::provider_timed_out(CHAIN_TIMEOUT)));
+        let credentials = match (fetched, &*cached) {
+            (Ok(credentials), _) => credentials,
+            (Err(_), Some((old, _))) if old.expiry().is_some_and(|expiry| now < expiry) => old.clone(),
+            (Err(error), _) => return Err(self.credentials_error(&error)),
+        };
+        let early = |expiry: SystemTime| expiry.checked_sub(RENEW_AHEAD).unwrap_or(now);
+        let renew_at =
+            credentials.expiry().map(|expiry| early(expiry).max(now + MIN_RENEW_INTERVAL).min(expiry));
+        *cached = Some((credentials.clone(), renew_at));
+        Ok(credentials)
+    }
+
+    fn credentials_error(&self, error: &CredentialsError) -> PortError {
+        if let CredentialsError::CredentialsNotLoaded(_) = error {
+            return no_credentials(&self.service);
+        }
+        PortError::new(ErrorKind::Denied, "AWS credentials", causes(error))
+            .with_hint("Check the AWS profile or role; an SSO profile may need `aws sso login`.")
+    }
+}
+
+impl fmt::Debug for AwsSession {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AwsSession")
+            .field("service", &self.service)
+            .field("region", &self.region)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The three parts come from one family of properties, never from two.
+fn static_keys(properties: Properties<'_>, family: &str) -> Result<Option<Credentials>, PortError> {
+    let [id, secret, token] =
+        ["access-key-id", "secret-access-key", "session-token"].map(|name| format!("{family}.{name}"));
+    match (properties.get(&id), properties.get(&secret)) {
+        (Some(id), Some(secret)) => Ok(Some(Credentials::new(
+            id,
+            secret,
+            properties.get(&token).map(str::to_owned),
+            None,
+            "properties",
+        ))),
+        (Some(_), None) => Err(bad_setting(&secret, format!("must be set together with {id}"))),
+        (None, Some(_)) => Err(bad_setting(&id, format!("must be set together with {secret}"))),
+        (None, None) => Ok(None),
+    }
+}
+
+/// Unlike the SDK, this does not ask the instance-metadata service, which takes seconds to fail off EC2.
+async fn ambient_region(profile: Option<&str>) -> Option<String> {
+    if let Some(region) = environment("AWS_REGION").or_else(|| environment("AWS_DEFAULT_REGION")) {
+        return Some(region);
+    }
+    let mut builder = ProfileFileRegionProvider::builder();
+    if let Some(profile) = profile {
+        builder = builder.profile_name(profile);
+    }
+    ProvideRegion::region(&builder.build()).await.map(|region| region.to_string())
+}
+
+async fn load_config(region: Option<&str>, profile: Option<&str>, keys: Option<Credentials>) -> SdkConfig {
+    let region = Region::new(region.unwrap_or(DEFAULT_REGION).to_owned());
+    let mut loader = aws_config::defaults(BehaviorVersion::latest()).region(region);
+    if let Some(profile) = profile {
+        loader = loader.profile_name(profile);
+    }
+    if let Some(keys) = keys {
+        loader = loader.credentials_provider(keys);
+    }
+    loader.load().await
+}
+
+fn no_credentials(service: &str) -> PortError {
+    PortError::new(ErrorKind::Denied, "AWS credentials", "none were found").with_hint(format!(
+        "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the properties \
+         {service}.access-key-id and {service}.secret-access-key."
+    ))
+}
+
+/// An error and its sources on one line.
+pub(crate) fn causes(error: &(dyn Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |&error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

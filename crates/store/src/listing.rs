@@ -1,0 +1,113 @@
+//! Listings as lazy pages.
+
+use std::time::Duration;
+
+use calve_core::{ErrorKind, FileLister, ListPage, ListStream, Location, PortError};
+use futures::{StreamExt, stream};
+
+use crate::remote::{Kind, PageRequest};
+use crate::storage::is_local;
+use crate::{Storage, local};
+
+/// A failed page ends the whole listing, so it is tried again here, where its token is known.
+const PAGE_ATTEMPTS: u32 = 3;
+const THROTTLED_PAGE_ATTEMPTS: u32 = 7;
+const FIRST_WAIT: Duration = Duration::from_millis(200);
+
+impl FileLister for Storage {
+    fn list(&self, prefix: &str) -> ListStream<'_> {
+        if is_local(prefix) { local::list(prefix, true) } else { self.pages(PageRequest::new(prefix)) }
+    }
+
+    fn supports_delimiter(&self, prefix: &str, delimiter: &str) -> bool {
+        delimiter == "/" && (is_local(prefix) || kind(prefix).is_some())
+    }
+
+    fn list_delimited(&self, prefix: &str, delimiter: &str) -> ListStream<'_> {
+        if delimiter != "/" {
+            failure(prefix, format!("cannot list with the delimiter `{delimiter}`"))
+        } else if is_local(prefix) {
+            local::list(prefix, false)
+        } else {
+            self.pages(PageRequest { delimited: true, ..PageRequest::new(prefix) })
+        }
+    }
+
+    fn supports_start_after(&self, prefix: &str) -> bool {
+        match kind(prefix) {
+            // Directory buckets list in no order.
+            Some(Kind::S3) => !Location::parse(prefix).authority.ends_with("--x-s3"),
+            Some(Kind::Gcs) => true,
+            Some(Kind::Azure | Kind::Hdfs) | None => false,
+        }
+    }
+
+    fn list_after(&self, prefix: &str, after: &str) -> ListStream<'_> {
+        if !self.supports_start_after(prefix) || !after.starts_with(prefix) {
+            return failure(prefix, format!("cannot list after `{after}`"));
+        }
+        let mut last = after.to_owned();
+        let pages = self.pages(PageRequest { after: Some(last.clone()), ..PageRequest::new(prefix) });
+        let prefix = prefix.to_owned();
+        pages.map(move |page| in_order(page?, &prefix, &mut last)).boxed()
+    }
+}
+
+impl Storage {
+    /// Each page is routed afresh, so a long listing outlives its credentials.
+    fn pages(&self, first: PageRequest) -> ListStream<'_> {
+        let pages = stream::try_unfold(vec![first], move |mut waiting| async move {
+            let Some(request) = waiting.pop() else { return Ok(None) };
+            let (mut page, token) = self.page(&request).await?;
+            if !request.delimited {
+                // A file system lists one folder at a time.
+                waiting.extend(page.prefixes.drain(..).map(|prefix| PageRequest::new(&prefix)));
+            }
+            if token.is_some() {
+                if token == request.token {
+                    let message = "the store answered with the same page twice";
+                    return Err(PortError::new(ErrorKind::Invalid, request.prefix, message));
+                }
+                waiting.push(PageRequest { token, ..request });
+            }
+            Ok(Some((page, waiting)))
+        });
+        pages.boxed()
+    }
+
+    async fn page(&self, request: &PageRequest) -> Result<(ListPage, Option<String>), PortError> {
+        let mut attempts = 0;
+        loop {
+            let outcome =
+                self.router.call(&request.prefix, |remote| async move { remote.list(request).await }).await;
+            attempts += 1;
+            match outcome.as_ref().map_err(PortError::kind) {
+                Err(ErrorKind::Transient) if attempts < PAGE_ATTEMPTS => {}
+                Err(ErrorKind::Throttled) if attempts < THROTTLED_PAGE_ATTEMPTS => {}
+                _ => return outcome,
+            }
+            tokio::time::sleep(FIRST_WAIT * (1 << (attempts - 1))).await;
+        }
+    }
+}
+
+fn in_order(page: ListPage, prefix: &str, last: &mut String) -> Result<ListPage, PortError> {
+    for file in &page.files {
+        if file.path <= *last {
+            let message =
+                format!("the store listed `{}` after `{last}`, which is not in byte order", file.path);
+            return Err(PortError::new(ErrorKind::Invalid, prefix, message)
+                .with_hint("Give a seed depth, which lists by folder instead of by key range."));
+        }
+        last.clone_from(&file.path);
+    }
+    Ok(page)
+}
+
+fn kind(prefix: &str) -> Option<Kind> {
+    Kind::of(Location::parse(prefix).scheme)
+}
+
+fn failure(prefix: &str, message: String) -> ListStream<'static> {
+    stream::iter([Err(PortError::new(ErrorKind::Other, prefix, message))]).boxed()
+}

@@ -1,0 +1,111 @@
+//! The local disk, through blocking calls.
+
+mod walk;
+mod write;
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use calve_core::{ErrorKind, Location, PortError};
+
+use crate::MAX_FILE_BYTES;
+use crate::storage::check_size;
+pub(crate) use walk::list;
+pub(crate) use write::{create, replace};
+
+/// Runs `job` on a thread that may block.
+pub(crate) async fn off_reactor<T: Send + 'static>(
+    path: &str,
+    job: impl FnOnce(&str) -> Result<T, PortError> + Send + 'static,
+) -> Result<T, PortError> {
+    let owned = path.to_owned();
+    let outcome = tokio::task::spawn_blocking(move || job(&owned)).await;
+    outcome.map_err(|error| PortError::new(ErrorKind::Transient, path, error))?
+}
+
+pub(crate) fn read(path: &str) -> Result<Bytes, PortError> {
+    let failed = |error| port_error(path, &error);
+    let file = File::open(on_disk(path)).map_err(failed)?;
+    let bytes = file.metadata().map_err(failed)?.len();
+    check_size(path, bytes)?;
+    let mut content = Vec::with_capacity(bytes as usize);
+    // A device has no length, and may have no end.
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut content).map_err(failed)?;
+    check_size(path, content.len() as u64)?;
+    Ok(content.into())
+}
+
+pub(crate) fn exists(path: &str) -> Result<bool, PortError> {
+    match fs::metadata(on_disk(path)) {
+        Ok(metadata) => Ok(metadata.is_file()),
+        Err(error) if is_absent(&error) => Ok(false),
+        Err(error) => Err(port_error(path, &error)),
+    }
+}
+
+/// One outcome for each path, in order.
+pub(crate) async fn remove_all(paths: &[&str]) -> Vec<Result<(), PortError>> {
+    let Some(first) = paths.first() else { return Vec::new() };
+    let owned: Vec<_> = paths.iter().map(|&path| path.to_owned()).collect();
+    let outcomes = off_reactor(first, move |_| Ok(owned.iter().map(|path| remove(path)).collect())).await;
+    outcomes.unwrap_or_else(|error| vec![Err(error); paths.len()])
+}
+
+fn remove(path: &str) -> Result<(), PortError> {
+    let folder = || PortError::new(ErrorKind::Refused, path, "names a folder, and only files are deleted");
+    if matches!(path.rsplit('/').next(), Some("" | "." | "..")) {
+        return Err(folder());
+    }
+    let file = on_disk(path);
+    // The checksum goes first: it is hidden, so nothing would find it again once its file is gone.
+    match remove_checksum(file).and_then(|()| fs::remove_file(file)) {
+        Ok(()) => Ok(()),
+        Err(error) if is_absent(&error) => Ok(()),
+        Err(_) if file.is_dir() => Err(folder()),
+        Err(error) => Err(port_error(path, &error)),
+    }
+}
+
+/// The kernel refuses while the folder holds anything, and a writer that loses the folder makes it again.
+pub(crate) fn remove_if_empty(folder: &str) {
+    if let Err(error) = fs::remove_dir(on_disk(folder)) {
+        tracing::trace!("{folder} stays: {error}");
+    }
+}
+
+/// Hadoop keeps the checksum of `f` in `.f.crc`, and fails to read `f` if the two disagree.
+fn remove_checksum(file: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidFilename, IsADirectory};
+    match fs::remove_file(hidden_sibling(file, ".crc")) {
+        Err(error) if is_absent(&error) || matches!(error.kind(), InvalidFilename | IsADirectory) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+fn hidden_sibling(file: &Path, suffix: &str) -> PathBuf {
+    file.with_file_name(format!(".{}{suffix}", file.file_name().unwrap_or_default().display()))
+}
+
+fn on_disk(path: &str) -> &Path {
+    Path::new(Location::parse(path).path)
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+fn port_error(path: &str, error: &io::Error) -> PortError {
+    use io::ErrorKind as Io;
+    let kind = match error.kind() {
+        _ if is_absent(error) => return PortError::not_found(path),
+        Io::PermissionDenied | Io::ReadOnlyFilesystem => ErrorKind::Denied,
+        Io::Interrupted | Io::TimedOut | Io::ResourceBusy | Io::StaleNetworkFileHandle => {
+            ErrorKind::Transient
+        }
+        Io::InvalidInput | Io::InvalidFilename => ErrorKind::Refused,
+        _ => ErrorKind::Other,
+    };
+    PortError::new(kind, path, error)
+}

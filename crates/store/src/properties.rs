@@ -1,0 +1,106 @@
+//! The names of storage properties, and reading their values.
+
+use std::collections::BTreeMap;
+
+use calve_core::{ErrorKind, PortError};
+
+/// Every property that this crate reads. One that ends with `.` is followed by an account or a setting.
+pub const STORAGE_PROPERTIES: &[&str] = &[
+    "adls.account-key",
+    "adls.account-name",
+    "adls.auth.shared-key.account.key",
+    "adls.auth.shared-key.account.name",
+    "adls.client-id",
+    "adls.client-secret",
+    "adls.connection-string",
+    "adls.connection-string.",
+    "adls.endpoint",
+    "adls.sas-token",
+    "adls.sas-token-expires-at-ms.",
+    "adls.sas-token.",
+    "adls.tenant-id",
+    "adls.token",
+    "client.access-key-id",
+    "client.assume-role.arn",
+    "client.assume-role.external-id",
+    "client.assume-role.region",
+    "client.assume-role.session-name",
+    "client.profile-name",
+    "client.region",
+    "client.role-arn",
+    "client.role-session-name",
+    "client.secret-access-key",
+    "client.session-token",
+    "encryption.key-file",
+    "encryption.kms-impl",
+    "encryption.kms-type",
+    "gcs.credentials-key",
+    "gcs.credentials-path",
+    "gcs.no-auth",
+    "gcs.oauth2.token",
+    "gcs.oauth2.token-expires-at",
+    "gcs.service.host",
+    "hadoop.",
+    "hdfs.host",
+    "hdfs.port",
+    "hdfs.user",
+    "kms.access-key-id",
+    "kms.encryption-algorithm-spec",
+    "kms.endpoint",
+    "kms.profile-name",
+    "kms.region",
+    "kms.secret-access-key",
+    "kms.session-token",
+    "s3.access-key-id",
+    "s3.anonymous",
+    "s3.connect-timeout",
+    "s3.endpoint",
+    "s3.force-virtual-addressing",
+    "s3.path-style-access",
+    "s3.profile-name",
+    "s3.proxy-uri",
+    "s3.region",
+    "s3.remote-signing-enabled",
+    "s3.request-timeout",
+    "s3.role-arn",
+    "s3.role-session-name",
+    "s3.secret-access-key",
+    "s3.session-token",
+    "s3.session-token-expires-at-ms",
+    "s3.signer",
+    "s3.sse.key",
+    "s3.sse.type",
+];
+
+/// Whether `name` is one of the [`STORAGE_PROPERTIES`].
+pub fn is_storage_property(name: &str) -> bool {
+    STORAGE_PROPERTIES.iter().any(|known| name == *known || known.ends_with('.') && name.starts_with(known))
+}
+
+/// Properties by name. They hold secrets, so there is no `Debug`.
+#[derive(Clone, Copy)]
+pub(crate) struct Properties<'a>(pub(crate) &'a BTreeMap<String, String>);
+
+impl<'a> Properties<'a> {
+    /// An empty value counts as none.
+    pub(crate) fn get(self, name: &str) -> Option<&'a str> {
+        self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    pub(crate) fn flag(self, name: &str) -> Result<Option<bool>, PortError> {
+        let parse = |value: &str| {
+            value.to_ascii_lowercase().parse().map_err(|_| bad_setting(name, "must be `true` or `false`"))
+        };
+        self.get(name).map(parse).transpose()
+    }
+}
+
+pub(crate) fn bad_setting(name: &str, problem: impl std::fmt::Display) -> PortError {
+    PortError::new(ErrorKind::Config, name, problem)
+}
+
+/// An empty variable counts as none.
+#[cfg(feature = "cloud")]
+pub(crate) fn environment(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}

@@ -1,0 +1,182 @@
+//! Finds the client for a location, and keeps vended credentials fresh.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use calve_core::{ErrorKind, Location, PortError};
+use tokio::sync::OnceCell;
+
+use crate::remote::{self, Remote};
+use crate::{Grant, VendedCredentials};
+
+/// How long before its expiry a grant is renewed, unless that is more than half of its life.
+const RENEW_AHEAD: Duration = Duration::from_secs(300);
+/// Keeps a catalog that hands out dead credentials from being asked once for every file.
+const MIN_RENEW_INTERVAL: Duration = Duration::from_secs(1);
+/// A catalog knows neither how this host reaches the store, nor that the user has keys of their own.
+const NEVER_OVERRIDDEN: [&str; 2] = ["s3.endpoint", "s3.remote-signing-enabled"];
+
+pub(crate) struct Router {
+    pub(crate) properties: BTreeMap<String, String>,
+    vended: Option<Arc<dyn VendedCredentials>>,
+    current: tokio::sync::Mutex<Option<Arc<Generation>>>,
+}
+
+/// One answer of the catalog, and the clients that were built from it.
+struct Generation {
+    grants: Vec<Grant>,
+    fetched: SystemTime,
+    renew_at: Option<SystemTime>,
+    /// Fetched because the store rejected the generation before it.
+    after_denial: bool,
+    clients: Mutex<HashMap<ClientKey, Arc<OnceCell<Arc<dyn Remote>>>>>,
+}
+
+/// Scheme, authority and the index of the grant.
+type ClientKey = (String, String, Option<usize>);
+
+/// Equal for paths that go through the same client.
+pub(crate) type Route<'a> = (&'a str, &'a str, Option<usize>);
+
+impl Router {
+    pub(crate) fn new(
+        properties: BTreeMap<String, String>,
+        vended: Option<Arc<dyn VendedCredentials>>,
+    ) -> Self {
+        Self { properties, vended, current: tokio::sync::Mutex::default() }
+    }
+
+    /// Runs `call` on the client for `path`, and once more if vended credentials turn out to have lapsed.
+    pub(crate) async fn call<T, F>(
+        &self,
+        path: &str,
+        call: impl Fn(Arc<dyn Remote>) -> F,
+    ) -> Result<T, PortError>
+    where
+        F: Future<Output = Result<T, PortError>>,
+    {
+        self.call_judged(path, call, |outcome| outcome.as_ref().is_err_and(is_denied)).await
+    }
+
+    /// Like [`call`](Self::call), for an outcome that holds its denials inside.
+    pub(crate) async fn call_judged<T, F>(
+        &self,
+        path: &str,
+        call: impl Fn(Arc<dyn Remote>) -> F,
+        was_denied: impl Fn(&Result<T, PortError>) -> bool,
+    ) -> Result<T, PortError>
+    where
+        F: Future<Output = Result<T, PortError>>,
+    {
+        let used = self.generation(None).await?;
+        let outcome = call(self.client(&used, path).await?).await;
+        if used.grants.is_empty() || !was_denied(&outcome) {
+            return outcome;
+        }
+        match self.generation(Some(&used)).await {
+            Ok(fresh) if fresh.grants != used.grants => call(self.client(&fresh, path).await?).await,
+            Ok(_) => outcome,
+            Err(error) => {
+                tracing::warn!("could not renew the storage credentials: {error}");
+                outcome
+            }
+        }
+    }
+
+    /// The positions of `paths`, grouped by client.
+    pub(crate) async fn group(&self, paths: &[&str]) -> Result<Vec<Vec<usize>>, PortError> {
+        let generation = self.generation(None).await?;
+        let mut groups = BTreeMap::<Route<'_>, Vec<usize>>::new();
+        for (index, path) in paths.iter().enumerate() {
+            groups.entry(generation.route(path)).or_default().push(index);
+        }
+        Ok(groups.into_values().collect())
+    }
+
+    async fn generation(&self, denied: Option<&Arc<Generation>>) -> Result<Arc<Generation>, PortError> {
+        let mut slot = self.current.lock().await;
+        let now = SystemTime::now();
+        let mut after_denial = false;
+        if let Some(current) = &*slot {
+            let rested = now >= current.fetched + MIN_RENEW_INTERVAL;
+            after_denial = denied.is_some_and(|denied| Arc::ptr_eq(denied, current))
+                && (rested || !current.after_denial);
+            if !after_denial && current.renew_at.is_none_or(|due| now < due) {
+                return Ok(current.clone());
+            }
+        }
+        let grants = match &self.vended {
+            Some(vended) => vended.grants().await,
+            None => Ok(Vec::new()),
+        };
+        let grants = match (grants, &*slot) {
+            (Ok(grants), _) => grants,
+            // The catalog may be back before the credentials lapse.
+            (Err(error), Some(current))
+                if !after_denial && expiry(&current.grants).is_some_and(|at| now < at) =>
+            {
+                tracing::warn!("could not renew the storage credentials yet: {error}");
+                current.grants.clone()
+            }
+            // A table that the catalog has lost must not pass for a missing file.
+            (Err(error), _) if error.is_not_found() => {
+                let message = format!("no storage credentials: {}", error.message());
+                return Err(PortError::new(ErrorKind::Denied, error.subject(), message));
+            }
+            (Err(error), _) => return Err(error),
+        };
+        let renew_at = expiry(&grants).map(|at| {
+            let life = at.duration_since(now).unwrap_or_default();
+            now + (life - RENEW_AHEAD.min(life / 2)).max(MIN_RENEW_INTERVAL)
+        });
+        let fresh = Generation { grants, fetched: now, renew_at, after_denial, clients: Mutex::default() };
+        Ok(slot.insert(Arc::new(fresh)).clone())
+    }
+
+    async fn client(&self, generation: &Generation, path: &str) -> Result<Arc<dyn Remote>, PortError> {
+        let (scheme, authority, grant) = generation.route(path);
+        let cell = {
+            let mut clients = generation.clients.lock().unwrap_or_else(PoisonError::into_inner);
+            clients.entry((scheme.to_owned(), authority.to_owned(), grant)).or_default().clone()
+        };
+        let connect = || async {
+            let properties = self.overlaid(grant.map(|index| &generation.grants[index]));
+            remote::connect(Location::parse(path), &properties).await
+        };
+        cell.get_or_try_init(connect).await.cloned()
+    }
+
+    fn overlaid(&self, grant: Option<&Grant>) -> BTreeMap<String, String> {
+        let mut properties = self.properties.clone();
+        let Some(grant) = grant else { return properties };
+        // Half of one identity must not be mixed with half of another.
+        if grant.properties.contains_key("s3.access-key-id") {
+            properties.retain(|name, _| !name.ends_with(".session-token") && !name.contains("role"));
+        }
+        for (name, value) in &grant.properties {
+            if !(NEVER_OVERRIDDEN.contains(&name.as_str()) && properties.contains_key(name)) {
+                properties.insert(name.clone(), value.clone());
+            }
+        }
+        properties
+    }
+}
+
+impl Generation {
+    fn route<'a>(&self, path: &'a str) -> Route<'a> {
+        let location = Location::parse(path);
+        let covering = self.grants.iter().enumerate().filter(|(_, grant)| grant.covers(path));
+        let longest = covering.max_by_key(|(_, grant)| grant.prefix.len());
+        (location.scheme, location.authority, longest.map(|(index, _)| index))
+    }
+}
+
+fn expiry(grants: &[Grant]) -> Option<SystemTime> {
+    let earliest = grants.iter().filter_map(|grant| grant.expires_ms).min()?;
+    UNIX_EPOCH.checked_add(Duration::from_millis(earliest.try_into().unwrap_or(0)))
+}
+
+pub(crate) fn is_denied(error: &PortError) -> bool {
+    error.kind() == ErrorKind::Denied
+}

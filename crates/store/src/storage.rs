@@ -1,0 +1,195 @@
+//! The front of the crate: one handle for every location.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use calve_core::{DeleteBatch, ErrorKind, FileDeleter, FileLister, Journal, Location, PortError};
+use futures::TryStreamExt;
+
+use crate::VendedCredentials;
+use crate::journal::FolderJournal;
+use crate::local::{self, off_reactor};
+use crate::remote::{self, Created};
+use crate::router::{Router, is_denied};
+
+/// The largest file that [`Storage::read`] loads: 2 GiB.
+pub const MAX_FILE_BYTES: u64 = 2 << 30;
+
+/// Reads, writes, deletes and lists files wherever they are, by scheme and bucket.
+///
+/// Paths are already resolved, and are never decoded or tidied. Clients are made on first use, one for
+/// each bucket, and clones share them.
+#[derive(Clone)]
+pub struct Storage {
+    pub(crate) router: Arc<Router>,
+}
+
+impl Storage {
+    /// Storage set up by Iceberg's [properties](crate::STORAGE_PROPERTIES); others are ignored.
+    /// Nothing is contacted yet.
+    pub fn new(properties: BTreeMap<String, String>) -> Result<Self, PortError> {
+        remote::check(&properties)?;
+        Ok(Self { router: Arc::new(Router::new(properties, None)) })
+    }
+
+    /// The same storage, with credentials from `vended` wherever it grants some.
+    #[must_use]
+    pub fn with_vended(self, vended: Arc<dyn VendedCredentials>) -> Self {
+        Self { router: Arc::new(Router::new(self.router.properties.clone(), Some(vended))) }
+    }
+
+    /// The whole file, in one request. One above [`MAX_FILE_BYTES`] is refused.
+    ///
+    /// Only a missing file is [`ErrorKind::NotFound`]; a missing bucket is not.
+    pub async fn read(&self, path: &str) -> Result<Bytes, PortError> {
+        if is_local(path) {
+            return off_reactor(path, local::read).await;
+        }
+        self.router.call(path, |remote| async move { remote.read(path).await }).await
+    }
+
+    /// Like [`read`](Self::read), on the calling thread. `None` unless the file is on the local disk.
+    pub fn read_blocking(&self, path: &str) -> Option<Result<Bytes, PortError>> {
+        is_local(path).then(|| local::read(path))
+    }
+
+    /// Whether a file is at `path`. A folder is no file.
+    pub async fn exists(&self, path: &str) -> Result<bool, PortError> {
+        if is_local(path) {
+            return off_reactor(path, local::exists).await;
+        }
+        self.router.call(path, |remote| async move { remote.exists(path).await }).await
+    }
+
+    /// Creates the file atomically and durably. `false` means that it existed, and was left alone.
+    ///
+    /// After an error that [`is_retryable`](PortError::is_retryable), the file may have been created, or
+    /// may be yet. After any other error it was not.
+    pub async fn create(&self, path: &str, content: impl Into<Bytes>) -> Result<bool, PortError> {
+        let content = content.into();
+        if is_local(path) {
+            return off_reactor(path, move |path| local::create(path, &content)).await;
+        }
+        let content = &content;
+        match self
+            .router
+            .call(path, |remote| async move { remote.create(path, content.clone()).await })
+            .await?
+        {
+            Created::Yes => Ok(true),
+            Created::Existed => Ok(false),
+            Created::ExistedOnRetry => match self.read(path).await {
+                Ok(found) => Ok(found == content),
+                Err(error) => {
+                    let message = format!("cannot tell whose write created it: {}", error.message());
+                    Err(PortError::new(ErrorKind::Transient, path, message))
+                }
+            },
+        }
+    }
+
+    /// Creates or overwrites the file atomically. On the local disk, Hadoop's `.crc` of it is removed.
+    pub async fn replace(&self, path: &str, content: impl Into<Bytes>) -> Result<(), PortError> {
+        let content = content.into();
+        if is_local(path) {
+            return off_reactor(path, move |path| local::replace(path, &content)).await;
+        }
+        let content = &content;
+        self.router.call(path, |remote| async move { remote.replace(path, content.clone()).await }).await
+    }
+
+    /// Deletes one file, for housekeeping. Already absent is success.
+    pub async fn remove(&self, path: &str) -> Result<(), PortError> {
+        self.remove_all(&[path]).await.into_iter().collect()
+    }
+
+    /// The names of the files directly in `folder`, sorted. A missing folder has none.
+    ///
+    /// On the local disk, a symbolic link to a file counts, since it can be read.
+    pub async fn file_names(&self, folder: &str) -> Result<Vec<String>, PortError> {
+        let prefix = as_prefix(folder);
+        let mut names = Vec::new();
+        let mut pages = self.list_delimited(&prefix, "/");
+        while let Some(page) = pages.try_next().await? {
+            let mut paths: Vec<_> = page.files.into_iter().map(|file| file.path).collect();
+            for path in page.skipped {
+                if is_local(&path) && self.exists(&path).await? {
+                    paths.push(path);
+                }
+            }
+            names.extend(paths.iter().filter_map(|path| path.strip_prefix(&prefix)).map(str::to_owned));
+        }
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// The journal whose entries are `<folder>/<id>.json`. On the local disk, the folder goes with its
+    /// last entry.
+    pub fn journal(&self, folder: &str) -> impl Journal + use<> {
+        FolderJournal { storage: self.clone(), prefix: as_prefix(folder) }
+    }
+
+    /// One outcome for each path, in order.
+    pub(crate) async fn remove_all(&self, paths: &[&str]) -> Vec<Result<(), PortError>> {
+        let (local, remote): (Vec<&str>, Vec<&str>) = paths.iter().partition(|path| is_local(path));
+        let (local, remote) = futures::join!(local::remove_all(&local), self.remove_remote(&remote));
+        let (mut local, mut remote) = (local.into_iter(), remote.into_iter());
+        paths.iter().filter_map(|path| if is_local(path) { local.next() } else { remote.next() }).collect()
+    }
+
+    async fn remove_remote(&self, paths: &[&str]) -> Vec<Result<(), PortError>> {
+        if paths.is_empty() {
+            return Vec::new();
+        }
+        let groups = match self.router.group(paths).await {
+            Ok(groups) => groups,
+            Err(error) => return vec![Err(error); paths.len()],
+        };
+        let requests = groups.iter().map(|group| async move {
+            let group: &Vec<&str> = &group.iter().map(|&index| paths[index]).collect();
+            let delete = |remote: Arc<dyn remote::Remote>| async move { Ok(remote.delete(group).await) };
+            let outcomes = self.router.call_judged(group[0], delete, |outcomes| {
+                outcomes.iter().flatten().any(|outcome| outcome.as_ref().is_err_and(is_denied))
+            });
+            outcomes.await.unwrap_or_else(|error| vec![Err(error); group.len()])
+        });
+        let outcomes = futures::future::join_all(requests).await.into_iter().flatten();
+        let mut outcomes: Vec<_> = groups.iter().flatten().zip(outcomes).collect();
+        outcomes.sort_by_key(|(index, _)| **index);
+        outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+    }
+}
+
+#[async_trait]
+impl FileDeleter for Storage {
+    async fn delete(&self, batch: &DeleteBatch) -> Vec<Result<(), PortError>> {
+        let paths: Vec<_> = batch.paths().iter().map(String::as_str).collect();
+        self.remove_all(&paths).await
+    }
+}
+
+impl fmt::Debug for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Storage").finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn is_local(path: &str) -> bool {
+    Location::parse(path).is_local()
+}
+
+fn as_prefix(folder: &str) -> String {
+    format!("{}/", folder.strip_suffix('/').unwrap_or(folder))
+}
+
+pub(crate) fn check_size(path: &str, bytes: u64) -> Result<(), PortError> {
+    if bytes <= MAX_FILE_BYTES {
+        return Ok(());
+    }
+    let message =
+        format!("has {bytes} bytes, and no metadata file above {} GiB is read", MAX_FILE_BYTES >> 30);
+    Err(PortError::invalid(path, message))
+}
