@@ -1,7 +1,7 @@
 //! What a file may ask of the decoder. A file beyond a limit is an error.
 
 /// The size of a file.
-pub const MAX_FILE_BYTES: usize = 1 << 30;
+pub const MAX_FILE_BYTES: usize = 2 << 30;
 
 /// The size of one block, before and after decompression. Some writers put a whole file in one block.
 pub const MAX_BLOCK_BYTES: usize = 512 << 20;
