@@ -1,13 +1,13 @@
 //! AWS credentials, regions and request signing, shared by S3, KMS, Glue and REST catalogs.
 
 use std::collections::BTreeMap;
-use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use aws_config::meta::region::ProvideRegion;
-use aws_config::profile::ProfileFileRegionProvider;
+use aws_config::profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider};
+use aws_config::provider_config::ProviderConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
@@ -20,6 +20,7 @@ use reqwest::header::HeaderValue;
 use tokio::sync::Mutex;
 
 use crate::properties::{Properties, bad_setting, environment};
+use crate::remote::causes;
 
 const RENEW_AHEAD: Duration = Duration::from_secs(300);
 const MIN_RENEW_INTERVAL: Duration = Duration::from_secs(10);
@@ -62,7 +63,7 @@ impl AwsSession {
         let role = setting("role-arn").or(properties.get("client.assume-role.arn"));
         let provider = match (keys, role) {
             (Some(keys), None) => SharedCredentialsProvider::new(keys),
-            (keys, None | Some(_)) => {
+            (keys, role) => {
                 let config = load_config(region.as_deref(), profile.as_deref(), keys).await;
                 let session_name =
                     setting("role-session-name").or(properties.get("client.assume-role.session-name"));
@@ -212,9 +213,12 @@ async fn ambient_region(profile: Option<&str>) -> Option<String> {
 
 async fn load_config(region: Option<&str>, profile: Option<&str>, keys: Option<Credentials>) -> SdkConfig {
     let region = Region::new(region.unwrap_or(DEFAULT_REGION).to_owned());
-    let mut loader = aws_config::defaults(BehaviorVersion::latest()).region(region);
+    let mut loader = aws_config::defaults(BehaviorVersion::latest()).region(region.clone());
     if let Some(profile) = profile {
-        loader = loader.profile_name(profile);
+        // A profile that is named beats keys in the environment, as with the AWS command line.
+        let config = ProviderConfig::without_region().with_region(Some(region));
+        let named = ProfileFileCredentialsProvider::builder().configure(&config).profile_name(profile);
+        loader = loader.profile_name(profile).credentials_provider(named.build());
     }
     if let Some(keys) = keys {
         loader = loader.credentials_provider(keys);
@@ -227,10 +231,4 @@ fn no_credentials(service: &str) -> PortError {
         "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the properties \
          {service}.access-key-id and {service}.secret-access-key."
     ))
-}
-
-/// An error and its sources on one line.
-pub(crate) fn causes(error: &(dyn Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

@@ -2,8 +2,18 @@
 //!
 //! [`Storage`] reads, writes, deletes and lists by resolved location. It needs a tokio runtime.
 
+// What the stores share is partly unused when some of them are left out.
+#![cfg_attr(
+    not(all(feature = "aws", feature = "azure", feature = "gcs", feature = "hdfs")),
+    allow(dead_code)
+)]
+
 #[cfg(feature = "aws")]
 pub mod aws;
+#[cfg(feature = "cloud")]
+mod cloud;
+#[cfg(feature = "hdfs")]
+mod hdfs;
 mod journal;
 mod keys;
 mod listing;

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use calve_core::{ErrorKind, FileLister, ListPage, ListStream, Location, PortError};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::remote::{Kind, PageRequest};
+use crate::remote::{Kind, Listing, PageRequest};
 use crate::storage::is_local;
 use crate::{Storage, local};
 
@@ -34,9 +34,10 @@ impl FileLister for Storage {
     }
 
     fn supports_start_after(&self, prefix: &str) -> bool {
+        let bucket = Location::parse(prefix).authority;
         match kind(prefix) {
             // Directory buckets list in no order.
-            Some(Kind::S3) => !Location::parse(prefix).authority.ends_with("--x-s3"),
+            Some(Kind::S3) => !bucket.ends_with("--x-s3") && !self.router.is_known_unordered(bucket),
             Some(Kind::Gcs) => true,
             Some(Kind::Azure | Kind::Hdfs) | None => false,
         }
@@ -56,26 +57,23 @@ impl FileLister for Storage {
 impl Storage {
     /// Each page is routed afresh, so a long listing outlives its credentials.
     fn pages(&self, first: PageRequest) -> ListStream<'_> {
-        let pages = stream::try_unfold(vec![first], move |mut waiting| async move {
-            let Some(request) = waiting.pop() else { return Ok(None) };
-            let (mut page, token) = self.page(&request).await?;
-            if !request.delimited {
-                // A file system lists one folder at a time.
-                waiting.extend(page.prefixes.drain(..).map(|prefix| PageRequest::new(&prefix)));
+        let parts = stream::try_unfold(Some(first), move |request| async move {
+            let Some(request) = request else { return Ok(None) };
+            let (page, token) = match self.page(&request).await? {
+                Listing::Page(page, token) => (page, token),
+                Listing::Whole(pages) => return Ok(Some((pages, None))),
+            };
+            if token.is_some() && token == request.token {
+                let message = "the store answered with the same page twice";
+                return Err(PortError::new(ErrorKind::Invalid, request.prefix, message));
             }
-            if token.is_some() {
-                if token == request.token {
-                    let message = "the store answered with the same page twice";
-                    return Err(PortError::new(ErrorKind::Invalid, request.prefix, message));
-                }
-                waiting.push(PageRequest { token, ..request });
-            }
-            Ok(Some((page, waiting)))
+            let next = token.is_some().then_some(PageRequest { token, ..request });
+            Ok(Some((stream::iter([Ok(page)]).boxed(), next)))
         });
-        pages.boxed()
+        parts.try_flatten().boxed()
     }
 
-    async fn page(&self, request: &PageRequest) -> Result<(ListPage, Option<String>), PortError> {
+    async fn page(&self, request: &PageRequest) -> Result<Listing, PortError> {
         let mut attempts = 0;
         loop {
             let outcome =

@@ -1,6 +1,7 @@
 //! The names of storage properties, and reading their values.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use calve_core::{ErrorKind, PortError};
 
@@ -87,6 +88,20 @@ impl<'a> Properties<'a> {
         self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
+    /// The value of the first of `names` that has one.
+    pub(crate) fn first(self, names: &[&str]) -> Option<&'a str> {
+        names.iter().find_map(|name| self.get(name))
+    }
+
+    pub(crate) fn seconds(self, name: &str) -> Result<Option<Duration>, PortError> {
+        let parse = |value: &str| {
+            let duration = value.parse().ok().and_then(|seconds| Duration::try_from_secs_f32(seconds).ok());
+            let sane = duration.filter(|duration| !duration.is_zero() && duration.as_secs() <= 86_400);
+            sane.ok_or_else(|| bad_setting(name, "must be a number of seconds, up to a day"))
+        };
+        self.get(name).map(parse).transpose()
+    }
+
     pub(crate) fn flag(self, name: &str) -> Result<Option<bool>, PortError> {
         let parse = |value: &str| {
             value.to_ascii_lowercase().parse().map_err(|_| bad_setting(name, "must be `true` or `false`"))
@@ -100,7 +115,6 @@ pub(crate) fn bad_setting(name: &str, problem: impl std::fmt::Display) -> PortEr
 }
 
 /// An empty variable counts as none.
-#[cfg(feature = "cloud")]
 pub(crate) fn environment(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }

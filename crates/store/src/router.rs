@@ -1,12 +1,13 @@
 //! Finds the client for a location, and keeps vended credentials fresh.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use calve_core::{ErrorKind, Location, PortError};
 use tokio::sync::OnceCell;
 
+use crate::properties::Properties;
 use crate::remote::{self, Remote};
 use crate::{Grant, VendedCredentials};
 
@@ -21,6 +22,8 @@ pub(crate) struct Router {
     pub(crate) properties: BTreeMap<String, String>,
     vended: Option<Arc<dyn VendedCredentials>>,
     current: tokio::sync::Mutex<Option<Arc<Generation>>>,
+    /// The buckets that turned out not to list in byte order.
+    unordered: Mutex<HashSet<String>>,
 }
 
 /// One answer of the catalog, and the clients that were built from it.
@@ -30,21 +33,26 @@ struct Generation {
     renew_at: Option<SystemTime>,
     /// Fetched because the store rejected the generation before it.
     after_denial: bool,
-    clients: Mutex<HashMap<ClientKey, Arc<OnceCell<Arc<dyn Remote>>>>>,
+    clients: Mutex<HashMap<ClientKey, LazyClient>>,
 }
 
 /// Scheme, authority and the index of the grant.
 type ClientKey = (String, String, Option<usize>);
+type LazyClient = Arc<OnceCell<Arc<dyn Remote>>>;
 
 /// Equal for paths that go through the same client.
-pub(crate) type Route<'a> = (&'a str, &'a str, Option<usize>);
+type Route<'a> = (&'a str, &'a str, Option<usize>);
 
 impl Router {
     pub(crate) fn new(
         properties: BTreeMap<String, String>,
         vended: Option<Arc<dyn VendedCredentials>>,
     ) -> Self {
-        Self { properties, vended, current: tokio::sync::Mutex::default() }
+        Self { properties, vended, current: tokio::sync::Mutex::default(), unordered: Mutex::default() }
+    }
+
+    pub(crate) fn is_known_unordered(&self, bucket: &str) -> bool {
+        lock(&self.unordered).contains(bucket)
     }
 
     /// Runs `call` on the client for `path`, and once more if vended credentials turn out to have lapsed.
@@ -70,7 +78,11 @@ impl Router {
         F: Future<Output = Result<T, PortError>>,
     {
         let used = self.generation(None).await?;
-        let outcome = call(self.client(&used, path).await?).await;
+        let client = self.client(&used, path).await?;
+        let outcome = call(client.clone()).await;
+        if client.is_known_unordered() {
+            lock(&self.unordered).insert(Location::parse(path).authority.to_owned());
+        }
         if used.grants.is_empty() || !was_denied(&outcome) {
             return outcome;
         }
@@ -136,13 +148,11 @@ impl Router {
 
     async fn client(&self, generation: &Generation, path: &str) -> Result<Arc<dyn Remote>, PortError> {
         let (scheme, authority, grant) = generation.route(path);
-        let cell = {
-            let mut clients = generation.clients.lock().unwrap_or_else(PoisonError::into_inner);
-            clients.entry((scheme.to_owned(), authority.to_owned(), grant)).or_default().clone()
-        };
+        let key = (scheme.to_owned(), authority.to_owned(), grant);
+        let cell = lock(&generation.clients).entry(key).or_default().clone();
         let connect = || async {
             let properties = self.overlaid(grant.map(|index| &generation.grants[index]));
-            remote::connect(Location::parse(path), &properties).await
+            remote::connect(Location::parse(path), Properties(&properties)).await
         };
         cell.get_or_try_init(connect).await.cloned()
     }
@@ -179,4 +189,9 @@ fn expiry(grants: &[Grant]) -> Option<SystemTime> {
 
 pub(crate) fn is_denied(error: &PortError) -> bool {
     error.kind() == ErrorKind::Denied
+}
+
+/// No lock in this crate guards an update that a panic could leave half done.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

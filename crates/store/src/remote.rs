@@ -1,11 +1,12 @@
 //! Every store but the local disk.
 
 use std::collections::BTreeMap;
+use std::error::Error;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use calve_core::{ErrorKind, ListPage, Location, PortError};
+use calve_core::{ErrorKind, ListPage, ListStream, Location, PortError};
 
 use crate::properties::Properties;
 
@@ -19,8 +20,18 @@ pub(crate) trait Remote: Send + Sync {
     async fn replace(&self, path: &str, content: Bytes) -> Result<(), PortError>;
     /// One outcome for each path, in order.
     async fn delete(&self, paths: &[&str]) -> Vec<Result<(), PortError>>;
-    /// One page, and the token of the next. Prefixes in a recursive listing are folders still to be listed.
-    async fn list(&self, request: &PageRequest) -> Result<(ListPage, Option<String>), PortError>;
+    async fn list(&self, request: &PageRequest) -> Result<Listing, PortError>;
+    /// Whether its replies have shown it to be a store that does not list in byte order.
+    fn is_known_unordered(&self) -> bool {
+        false
+    }
+}
+
+pub(crate) enum Listing {
+    /// One page, and the token of the next.
+    Page(ListPage, Option<String>),
+    /// Every page, from a client that has no tokens.
+    Whole(ListStream<'static>),
 }
 
 pub(crate) enum Created {
@@ -75,9 +86,41 @@ pub(crate) fn check(properties: &BTreeMap<String, String>) -> Result<(), PortErr
     flags.iter().try_for_each(|name| Properties(properties).flag(name).map(drop))
 }
 
+#[cfg_attr(not(any(feature = "cloud", feature = "hdfs")), allow(unused_variables))]
 pub(crate) async fn connect(
     location: Location<'_>,
-    _properties: &BTreeMap<String, String>,
+    properties: Properties<'_>,
 ) -> Result<Arc<dyn Remote>, PortError> {
-    Err(PortError::new(ErrorKind::Config, location.scheme, "this scheme is not supported"))
+    let store = format!("{}://{}", location.scheme, location.authority);
+    let left_out = |feature| format!("this build of calve lacks the `{feature}` feature");
+    #[allow(unreachable_patterns)]
+    let problem = match Kind::of(location.scheme) {
+        #[cfg(feature = "aws")]
+        Some(Kind::S3) => return Ok(Arc::new(crate::cloud::s3::connect(location, properties).await?)),
+        #[cfg(feature = "gcs")]
+        Some(Kind::Gcs) => return Ok(Arc::new(crate::cloud::gcs::connect(location, properties)?)),
+        #[cfg(feature = "azure")]
+        Some(Kind::Azure) => return Ok(Arc::new(crate::cloud::azure::connect(location, properties)?)),
+        #[cfg(feature = "hdfs")]
+        Some(Kind::Hdfs) => return Ok(Arc::new(crate::hdfs::connect(location, properties)?)),
+        Some(Kind::S3) => left_out("aws"),
+        Some(Kind::Gcs) => left_out("gcs"),
+        Some(Kind::Azure) => left_out("azure"),
+        Some(Kind::Hdfs) => left_out("hdfs"),
+        None => format!("no store is known for the scheme `{}`", location.scheme),
+    };
+    Err(PortError::new(ErrorKind::Config, store, problem).with_hint(
+        "If the files can be reached another way, such as s3:// or a mount, map their path to it.",
+    ))
+}
+
+/// An error and its sources on one line, without what an outer one already quotes.
+pub(crate) fn causes(error: &(dyn Error + 'static)) -> String {
+    let mut line = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string) {
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    line
 }
