@@ -136,6 +136,13 @@ pub struct FileRef<'a> {
     pub bytes: u64,
 }
 
+impl<'a> FileRef<'a> {
+    /// A file with all of its fields.
+    pub fn new(path: &'a str, kind: FileKind, bytes: u64) -> Self {
+        Self { path, kind, bytes }
+    }
+}
+
 /// Many files, with all their paths in one buffer.
 ///
 /// ```

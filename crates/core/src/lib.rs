@@ -5,13 +5,23 @@
 
 mod error;
 mod files;
+mod intent;
+mod limits;
 mod metadata;
 mod paths;
+pub mod planner;
 mod ports;
+mod refusal;
+mod retention;
 
 pub use async_trait::async_trait;
 pub use error::{ErrorKind, PortError};
 pub use files::{FileBatch, FileKind, FileRef, ManifestContent, ManifestFile, ManifestList, Manifests};
+pub use intent::*;
+pub use limits::{FileTotals, Limit, Limits, Tally, check_clock, check_same_table};
 pub use metadata::*;
 pub use paths::{Location, PathMap, PathRules, Roots};
+pub use planner::{CleanupLevel, KeptReason, SnapshotRoot};
 pub use ports::*;
+pub use refusal::Refusal;
+pub use retention::*;

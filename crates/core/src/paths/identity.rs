@@ -85,14 +85,16 @@ impl PathRules {
         PathKey { store: self.store(&location), fingerprint: xxh3_64(location.loose_path().as_bytes()) }
     }
 
-    /// Visits every key that a recorded path may stand for.
+    /// Visits every key that a recorded path protects.
     ///
-    /// Maps match text, so mapping `s3://b/t` misses `s3a://b/t/f`. That spelling must still protect the file.
+    /// Maps match text, so mapping `s3://b/t` misses `s3a://b/t/f`. Either spelling must protect the other.
     pub(crate) fn for_each_key(&self, recorded: &str, mut visit: impl FnMut(PathKey<'_>)) {
-        let resolved = self.map.resolve(recorded);
-        visit(self.key(&resolved));
-        if let Cow::Borrowed(_) = resolved {
-            self.map.resolve_loosely(recorded).iter().for_each(|path| visit(self.key(path)));
+        visit(self.key(recorded));
+        match self.map.resolve(recorded) {
+            Cow::Owned(resolved) => visit(self.key(&resolved)),
+            Cow::Borrowed(_) => {
+                self.map.resolve_loosely(recorded).iter().for_each(|path| visit(self.key(path)))
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 //! Every path that goes into a port is already resolved: adapters apply no [`PathMap`](crate::PathMap) to it.
 
 mod catalog;
+mod clock;
 mod deleter;
 mod journal;
 mod keys;
@@ -10,6 +11,7 @@ mod lister;
 mod reader;
 
 pub use catalog::{CommitOutcome, Committer, MetadataSource};
+pub use clock::Clock;
 pub use deleter::{DeleteBatch, FileDeleter, deleter_fn};
 pub use journal::{Journal, JournalEntry};
 pub use keys::KeyUnwrapper;

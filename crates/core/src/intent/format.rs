@@ -1,0 +1,155 @@
+//! The stored form of an intent; see docs/intents.md. Every release must read what an earlier one wrote.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Intent, LostRef};
+use crate::{
+    CleanupLevel, EncryptedKey, FileKind, PathMap, RefKind, Snapshot, SnapshotId, SnapshotRoot,
+    StatisticsFile,
+};
+
+const VERSION: u64 = 1;
+
+/// Why a stored intent is never acted on.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum IntentProblem {
+    /// It is cut off, altered, or no intent at all.
+    #[error("it is damaged: {0}")]
+    Damaged(String),
+    /// A later release wrote it.
+    #[error("it has format version {0}, and this calve reads up to version {VERSION}")]
+    Newer(u64),
+    /// It names another table's UUID.
+    #[error("it belongs to another table, with the UUID {0}")]
+    Foreign(String),
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<'a> {
+    version: u64,
+    checksum: String,
+    #[serde(borrow)]
+    intent: &'a RawValue,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+struct IntentV1 {
+    id: String,
+    table_uuid: Option<String>,
+    level: CleanupLevel,
+    created_ms: i64,
+    deadline_ms: i64,
+    allowed_roots: Vec<String>,
+    path_maps: PathMap,
+    skip_missing: bool,
+    ignore_summary_totals: bool,
+    check_refs: bool,
+    removed_refs: BTreeMap<String, SnapshotId>,
+    lost_refs: Vec<LostRefV1>,
+    snapshots: Vec<Snapshot>,
+    statistics: Vec<StatisticsFile>,
+    partition_statistics: Vec<StatisticsFile>,
+    encryption_keys: Vec<EncryptedKey>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct LostRefV1 {
+    name: String,
+    #[serde(rename = "type")]
+    kind: RefKind,
+    snapshot_id: SnapshotId,
+    metadata_file: String,
+}
+
+fn checksum(body: &RawValue) -> String {
+    format!("{:016x}", xxh3_64(body.get().as_bytes()))
+}
+
+impl Intent {
+    /// The bytes to store.
+    pub fn to_json(&self) -> Result<Vec<u8>, serde_json::Error> {
+        let statistics = |wanted| {
+            let entries = self.snapshots.iter().flat_map(|root| &root.statistics);
+            entries.filter(|(kind, _)| *kind == wanted).map(|(_, entry)| entry.clone()).collect()
+        };
+        let keys: IndexMap<_, _> =
+            self.snapshots.iter().flat_map(|root| &root.keys).map(|key| (&key.key_id, key)).collect();
+        let lost = |LostRef { name, kind, snapshot_id, metadata_file }| LostRefV1 {
+            name,
+            kind,
+            snapshot_id,
+            metadata_file,
+        };
+        let body = serde_json::value::to_raw_value(&IntentV1 {
+            id: self.id.clone(),
+            table_uuid: self.table_uuid.clone(),
+            level: self.level,
+            created_ms: self.created_ms,
+            deadline_ms: self.deadline_ms,
+            allowed_roots: self.allowed_roots.clone(),
+            path_maps: self.path_map.clone(),
+            skip_missing: self.skip_missing,
+            ignore_summary_totals: self.ignore_summary_totals,
+            check_refs: self.check_refs,
+            removed_refs: self.removed_refs.clone(),
+            lost_refs: self.lost_refs.iter().cloned().map(lost).collect(),
+            snapshots: self.snapshots.iter().map(|root| root.snapshot.clone()).collect(),
+            statistics: statistics(FileKind::Statistics),
+            partition_statistics: statistics(FileKind::PartitionStatistics),
+            encryption_keys: keys.into_values().cloned().collect(),
+        })?;
+        serde_json::to_vec(&Envelope { version: VERSION, checksum: checksum(&body), intent: &body })
+    }
+
+    /// Reads what [`to_json`](Self::to_json) wrote, in this release or an earlier one.
+    pub fn parse(json: &[u8]) -> Result<Self, IntentProblem> {
+        let damaged = |error: serde_json::Error| IntentProblem::Damaged(error.to_string());
+        match serde_json::from_slice::<Versioned>(json).map_err(damaged)?.version {
+            0 => return Err(IntentProblem::Damaged("there is no format version 0".into())),
+            VERSION => {}
+            newer => return Err(IntentProblem::Newer(newer)),
+        }
+        let envelope: Envelope<'_> = serde_json::from_slice(json).map_err(damaged)?;
+        if envelope.checksum != checksum(envelope.intent) {
+            return Err(IntentProblem::Damaged("its checksum does not match".into()));
+        }
+        let stored: IntentV1 = serde_json::from_str(envelope.intent.get()).map_err(damaged)?;
+        let keys: IndexMap<_, _> =
+            stored.encryption_keys.iter().map(|key| (key.key_id.as_str(), key)).collect();
+        let statistics = [stored.statistics.as_slice(), &stored.partition_statistics];
+        let lost = |LostRefV1 { name, kind, snapshot_id, metadata_file }| LostRef {
+            name,
+            kind,
+            snapshot_id,
+            metadata_file,
+        };
+        Ok(Self {
+            snapshots: SnapshotRoot::gather(&stored.snapshots, statistics, |id| keys.get(id).copied()),
+            id: stored.id,
+            table_uuid: stored.table_uuid,
+            level: stored.level,
+            created_ms: stored.created_ms,
+            deadline_ms: stored.deadline_ms,
+            allowed_roots: stored.allowed_roots,
+            path_map: stored.path_maps,
+            skip_missing: stored.skip_missing,
+            ignore_summary_totals: stored.ignore_summary_totals,
+            check_refs: stored.check_refs,
+            removed_refs: stored.removed_refs,
+            lost_refs: stored.lost_refs.into_iter().map(lost).collect(),
+        })
+    }
+}

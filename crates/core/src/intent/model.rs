@@ -1,0 +1,88 @@
+//! What an intent says.
+
+use std::collections::BTreeMap;
+
+use super::LostRef;
+use crate::{CleanupLevel, PathMap, PathRules, Selection, SnapshotId, SnapshotRoot, TableMetadata};
+
+/// An expiry that is about to be committed, or whose cleanup is unfinished.
+///
+/// It holds roots and never a list of files, so however stale it is, it cannot delete a live file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Intent {
+    /// A UUID, which is also its commit's.
+    pub id: String,
+    /// The table's UUID, which a v1 table may lack.
+    pub table_uuid: Option<String>,
+    /// Which files go.
+    pub level: CleanupLevel,
+    /// When it was written.
+    pub created_ms: i64,
+    /// No file goes before this time.
+    pub deadline_ms: i64,
+    /// The extra roots of its run. Another run must be given them again.
+    pub allowed_roots: Vec<String>,
+    /// The path map of its run. Another run must be given it again.
+    pub path_map: PathMap,
+    /// Whether its run accepted missing files on the expired side.
+    pub skip_missing: bool,
+    /// Whether its run accepted wrong totals in snapshot summaries.
+    pub ignore_summary_totals: bool,
+    /// Whether the catalog [may have dropped a ref](crate::Committer::may_drop_refs) with a snapshot.
+    pub check_refs: bool,
+    /// The refs that it removes on purpose.
+    pub removed_refs: BTreeMap<String, SnapshotId>,
+    /// If not empty, this intent only holds the files of these refs, until someone abandons it.
+    pub lost_refs: Vec<LostRef>,
+    /// The snapshots that it removes, oldest first.
+    pub snapshots: Vec<SnapshotRoot>,
+}
+
+impl Intent {
+    /// An intent without snapshots: due at once, at level `all`, with no override.
+    pub fn new(id: String, metadata: &TableMetadata, rules: &PathRules, now_ms: i64) -> Self {
+        Self {
+            id,
+            table_uuid: metadata.uuid().map(str::to_owned),
+            level: CleanupLevel::All,
+            created_ms: now_ms,
+            deadline_ms: now_ms,
+            allowed_roots: rules.allowed_roots.clone(),
+            path_map: rules.map.clone(),
+            skip_missing: false,
+            ignore_summary_totals: false,
+            check_refs: false,
+            removed_refs: BTreeMap::new(),
+            lost_refs: Vec::new(),
+            snapshots: Vec::new(),
+        }
+    }
+
+    /// Names what `selection` removes from `metadata`.
+    #[must_use]
+    pub fn removing(self, metadata: &TableMetadata, selection: &Selection) -> Self {
+        let snapshots =
+            SnapshotRoot::all(metadata, selection.expired.iter().filter_map(|id| metadata.snapshot(*id)));
+        Self { snapshots, removed_refs: selection.removed_refs.clone(), ..self }
+    }
+
+    /// The ids of its snapshots.
+    pub fn snapshot_ids(&self) -> impl Iterator<Item = SnapshotId> {
+        self.snapshots.iter().map(|root| root.snapshot.id())
+    }
+
+    /// Expired means named here and absent from `current`.
+    pub fn expired<'a>(&'a self, current: &TableMetadata) -> impl Iterator<Item = &'a SnapshotRoot> {
+        self.snapshots.iter().filter(|root| !current.contains(root.snapshot.id()))
+    }
+
+    /// Whether `rules` has the roots and maps of this intent's run. Any writer of the table could have
+    /// stored the intent, so it grants none by itself.
+    pub(super) fn is_granted_by(&self, rules: &PathRules) -> bool {
+        self.allowed_roots
+            .iter()
+            .all(|root| rules.allowed_roots.iter().any(|given| rules.is_same(root, given)))
+            && self.path_map.rules().all(|rule| rules.map.rules().any(|given| given == rule))
+    }
+}

@@ -1,0 +1,171 @@
+//! What all of a table's intents, taken together, ask for now.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::{Intent, IntentProblem};
+use crate::{CleanupLevel, JournalEntry, PathRules, SnapshotId, SnapshotRoot, TableMetadata};
+
+/// After this long, an author who has not committed is taken for dead.
+const AUTHOR_TIMEOUT_MS: i64 = 24 * 3_600_000;
+
+/// An entry of the journal.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PendingIntent {
+    /// Its name in the journal.
+    pub id: String,
+    /// Where it is stored.
+    pub path: String,
+    /// What it says, or why that is ignored.
+    pub intent: Result<Arc<Intent>, IntentProblem>,
+    /// What it waits for.
+    pub state: IntentState,
+}
+
+/// What an intent waits for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum IntentState {
+    /// Nothing: its files can go, and then it.
+    Due,
+    /// The end of a grace period, its own or that of an intent which names the same snapshot.
+    InGrace {
+        /// When that is.
+        deadline_ms: i64,
+    },
+    /// Its author, who may yet commit; or another intent that names the same snapshots.
+    Waiting,
+    /// A run that is given its roots and path maps.
+    NeedsRights,
+    /// A run on the table with `gc.enabled` back on.
+    GcDisabled,
+    /// Someone to restore its [lost refs](Intent::lost_refs), or to abandon it.
+    HoldsLostRefs,
+    /// Someone to look at it: see [`PendingIntent::intent`].
+    Unusable,
+}
+
+impl IntentState {
+    /// Whether time alone will not finish it.
+    pub fn needs_attention(self) -> bool {
+        !matches!(self, Self::Due | Self::InGrace { .. } | Self::Waiting)
+    }
+}
+
+impl PendingIntent {
+    /// Reads a journal entry of the table that `metadata` describes.
+    pub fn read(entry: &JournalEntry, metadata: &TableMetadata) -> Self {
+        let intent = Intent::parse(&entry.content).and_then(|intent| match &intent.table_uuid {
+            Some(uuid) if Some(uuid.as_str()) != metadata.uuid() => Err(IntentProblem::Foreign(uuid.clone())),
+            _ if intent.id != entry.id => Err(IntentProblem::Damaged("its name is not its id".into())),
+            _ => Ok(Arc::new(intent)),
+        });
+        Self { id: entry.id.clone(), path: entry.path.clone(), intent, state: IntentState::Unusable }
+    }
+
+    /// An intent that the caller already holds, stored at `path`.
+    pub fn of(intent: Arc<Intent>, path: String) -> Self {
+        Self { id: intent.id.clone(), path, intent: Ok(intent), state: IntentState::Unusable }
+    }
+}
+
+/// The work that a table's intents leave, at one moment.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Settlement {
+    /// Every intent. Those that are [due](IntentState::Due) come in the order to remove them in.
+    pub intents: Vec<PendingIntent>,
+    /// The expired snapshots whose files go now.
+    pub due: Vec<(SnapshotRoot, CleanupLevel)>,
+    /// The expired snapshots that still count as retained.
+    pub held: Vec<SnapshotRoot>,
+}
+
+/// What all intents that name one expired snapshot agree on: the lowest level and the latest deadline.
+struct Terms<'a> {
+    root: &'a SnapshotRoot,
+    level: CleanupLevel,
+    deadline_ms: i64,
+    is_blocked: bool,
+}
+
+impl Settlement {
+    /// Settles `intents`, which were listed **after** `current` was loaded: the other order can miss both a
+    /// snapshot and its intent. `own_id` names the caller's intent, if its commit has a definite outcome.
+    pub fn new(
+        current: &TableMetadata,
+        mut intents: Vec<PendingIntent>,
+        rules: &PathRules,
+        now_ms: i64,
+        own_id: Option<&str>,
+    ) -> Self {
+        // Highest level first: after a crash between two removals, the lowest must be the one that is left.
+        intents
+            .sort_by_key(|pending| pending.intent.as_ref().ok().map(|it| (Reverse(it.level), it.created_ms)));
+        let usable: Vec<_> = intents.iter().filter_map(|pending| pending.intent.clone().ok()).collect();
+        let gc_enabled = current.properties().gc_enabled().unwrap_or(false);
+
+        let mut terms = IndexMap::<SnapshotId, Terms<'_>>::new();
+        for intent in &usable {
+            let is_blocked = !intent.lost_refs.is_empty() || !intent.is_granted_by(rules);
+            for root in intent.expired(current) {
+                let (level, deadline_ms) = (intent.level, intent.deadline_ms);
+                let known =
+                    terms.entry(root.snapshot.id()).or_insert(Terms { root, level, deadline_ms, is_blocked });
+                known.level = known.level.min(level);
+                known.deadline_ms = known.deadline_ms.max(deadline_ms);
+                known.is_blocked |= is_blocked;
+            }
+        }
+        let is_forbidden = |terms: &Terms<'_>| terms.level == CleanupLevel::All && !gc_enabled;
+
+        let state_of = |intent: &Intent| {
+            let own: Vec<_> = intent.snapshot_ids().filter_map(|id| terms.get(&id)).collect();
+            let author_is_done =
+                own_id == Some(&intent.id) || now_ms.saturating_sub(intent.created_ms) > AUTHOR_TIMEOUT_MS;
+            match own.iter().map(|terms| terms.deadline_ms).max() {
+                Some(_) if !intent.lost_refs.is_empty() => IntentState::HoldsLostRefs,
+                Some(deadline_ms) if deadline_ms > now_ms => IntentState::InGrace { deadline_ms },
+                Some(_) if !intent.is_granted_by(rules) => IntentState::NeedsRights,
+                _ if own.iter().any(|terms| is_forbidden(terms)) => IntentState::GcDisabled,
+                _ if own.iter().any(|terms| terms.is_blocked) => IntentState::Waiting,
+                _ if own.len() < intent.snapshots.len() && !author_is_done => IntentState::Waiting,
+                _ => IntentState::Due,
+            }
+        };
+        // For each snapshot, the highest level among the intents that stay. Lower ones must stay with it.
+        let mut staying = IndexMap::<SnapshotId, CleanupLevel>::new();
+        for pending in &mut intents {
+            let Ok(intent) = &pending.intent else { continue };
+            let expired = || intent.expired(current).map(|root| root.snapshot.id());
+            pending.state = match state_of(intent) {
+                IntentState::Due if expired().any(|id| staying.get(&id) > Some(&intent.level)) => {
+                    IntentState::Waiting
+                }
+                state => state,
+            };
+            if pending.state != IntentState::Due {
+                for id in expired() {
+                    staying.entry(id).or_insert(intent.level);
+                }
+            }
+        }
+
+        let (held, due): (Vec<_>, Vec<_>) = terms
+            .into_values()
+            .partition(|terms| terms.is_blocked || terms.deadline_ms > now_ms || is_forbidden(terms));
+        Self {
+            intents,
+            due: due.into_iter().map(|terms| (terms.root.clone(), terms.level)).collect(),
+            held: held.into_iter().map(|terms| terms.root.clone()).collect(),
+        }
+    }
+
+    /// The intents that could be read and belong to this table.
+    pub fn usable(&self) -> impl Iterator<Item = &Arc<Intent>> {
+        self.intents.iter().filter_map(|pending| pending.intent.as_ref().ok())
+    }
+}

@@ -1,0 +1,128 @@
+//! Sizes of plans, and the guards on them.
+
+use crate::{FileKind, Refusal, TableMetadata};
+
+/// A number of files and their size.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Files.
+    pub count: u64,
+    /// Their bytes.
+    pub bytes: u64,
+}
+
+impl Tally {
+    /// Counts one more file.
+    pub fn add(&mut self, bytes: u64) {
+        *self = self.plus(Self { count: 1, bytes });
+    }
+
+    /// The sum of both.
+    #[must_use]
+    pub fn plus(self, other: Self) -> Self {
+        Self { count: self.count.saturating_add(other.count), bytes: self.bytes.saturating_add(other.bytes) }
+    }
+}
+
+/// A [`Tally`] for each kind of file.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct FileTotals([Tally; FileKind::ALL.len()]);
+
+impl FileTotals {
+    /// Counts one more file.
+    pub fn add(&mut self, kind: FileKind, bytes: u64) {
+        self.0[kind as usize].add(bytes);
+    }
+
+    /// The files of one kind.
+    pub fn of(&self, kind: FileKind) -> Tally {
+        self.0[kind as usize]
+    }
+
+    /// The files of the kinds that `include` accepts.
+    pub fn sum(&self, include: impl Fn(FileKind) -> bool) -> Tally {
+        FileKind::ALL
+            .into_iter()
+            .filter(|kind| include(*kind))
+            .fold(Tally::default(), |sum, kind| sum.plus(self.of(kind)))
+    }
+
+    /// All files.
+    pub fn total(&self) -> Tally {
+        self.sum(|_| true)
+    }
+}
+
+/// The most that one run may do. A plan above any of them is refused whole.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Files of every kind.
+    pub max_files: Option<u64>,
+    /// Bytes of every kind.
+    pub max_bytes: Option<u64>,
+    /// The share, from 0 to 100, of the bytes in the data and delete files of all snapshots.
+    pub max_percent: Option<f64>,
+    /// Snapshots.
+    pub max_snapshots: Option<u64>,
+}
+
+/// The limit that a plan exceeds: what it would do, and what is allowed.
+#[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Limit {
+    /// [`Limits::max_files`].
+    #[error("the plan deletes {0} files, and the limit is {1}")]
+    Files(u64, u64),
+    /// [`Limits::max_bytes`].
+    #[error("the plan deletes {0} bytes, and the limit is {1}")]
+    Bytes(u64, u64),
+    /// [`Limits::max_percent`].
+    #[error("the plan deletes {0:.1}% of the table's bytes, and the limit is {1}%")]
+    Percent(f64, f64),
+    /// [`Limits::max_snapshots`].
+    #[error("the plan expires {0} snapshots, and the limit is {1}")]
+    Snapshots(u64, u64),
+}
+
+impl Limits {
+    /// Checks the number of snapshots to expire.
+    pub fn check_snapshots(&self, count: usize) -> Result<(), Refusal> {
+        exceeds(count as u64, self.max_snapshots, Limit::Snapshots)
+    }
+
+    /// Checks the files to delete. `retained_bytes` is the size of the data and delete files that stay.
+    pub fn check_files(&self, garbage: &FileTotals, retained_bytes: u64) -> Result<(), Refusal> {
+        exceeds(garbage.total().count, self.max_files, Limit::Files)?;
+        exceeds(garbage.total().bytes, self.max_bytes, Limit::Bytes)?;
+        let freed = garbage.sum(|kind| kind.is_content() || kind == FileKind::Orphan).bytes as f64;
+        let percent = if freed == 0.0 { 0.0 } else { 100.0 * freed / (freed + retained_bytes as f64) };
+        exceeds(percent, self.max_percent, Limit::Percent)
+    }
+}
+
+fn exceeds<T: PartialOrd + Copy>(
+    planned: T,
+    limit: Option<T>,
+    name: fn(T, T) -> Limit,
+) -> Result<(), Refusal> {
+    limit.filter(|limit| planned > *limit).map_or(Ok(()), |limit| Err(Refusal::Limit(name(planned, limit))))
+}
+
+/// Refuses a host whose clock runs ahead: it would take young snapshots and files for old ones.
+///
+/// `host_ms` is a reading from before a write, and `store_ms` the time that the store gave that write.
+pub fn check_clock(host_ms: i64, store_ms: Option<i64>) -> Result<(), Refusal> {
+    const TOLERANCE_MS: i64 = 10 * 60_000;
+    match store_ms.map(|store_ms| host_ms.saturating_sub(store_ms)) {
+        Some(ahead_ms) if ahead_ms > TOLERANCE_MS => Err(Refusal::ClockAhead { ahead_ms }),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses a reload that found another table, or the same one under another root.
+pub fn check_same_table(before: &TableMetadata, now: &TableMetadata) -> Result<(), Refusal> {
+    // A v1 table may gain a UUID with its next commit.
+    let same_uuid = before.uuid().is_none() || before.uuid() == now.uuid();
+    if same_uuid && before.location() == now.location() { Ok(()) } else { Err(Refusal::TableReplaced) }
+}

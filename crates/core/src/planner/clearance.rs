@@ -1,0 +1,89 @@
+//! The last check, and the only way to a [`DeleteBatch`].
+
+use super::live_set::Liveness;
+use super::{KeptReason, Need, Retained};
+use crate::{DeleteBatch, FileKind, FileRef, Roots, TableMetadata};
+
+/// The order of deletion. Children go before their parents, so that a later run can still find what is left.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    /// Data files, delete files and orphans. Any retained manifest might hold one.
+    Content,
+    /// Manifests. Any retained list might name one.
+    Manifests,
+    /// Manifest lists and statistics. Only the table's metadata names them.
+    Lists,
+}
+
+impl Tier {
+    /// Every tier, in order.
+    pub const ALL: [Self; 3] = [Self::Content, Self::Manifests, Self::Lists];
+
+    /// The tier of a kind of file.
+    pub fn of(kind: FileKind) -> Self {
+        match kind {
+            FileKind::Data | FileKind::PositionDeletes | FileKind::EqualityDeletes | FileKind::Orphan => {
+                Self::Content
+            }
+            FileKind::Manifest => Self::Manifests,
+            FileKind::ManifestList | FileKind::Statistics | FileKind::PartitionStatistics => Self::Lists,
+        }
+    }
+}
+
+/// Proof that everything which one state of the table reaches has been subtracted from a plan.
+///
+/// A preview cannot become one: while the expiring snapshots are in the table, it takes reading them as
+/// retained, and then their files are live.
+#[derive(Debug)]
+pub struct Clearance<'a> {
+    retained: &'a Retained,
+    roots: &'a Roots,
+    tier: Tier,
+}
+
+impl Retained {
+    /// Clears the files of `tier` and later ones, or returns `None` while something in `current` that could
+    /// reach such a file is unread.
+    pub fn clear<'a>(
+        &'a mut self,
+        current: &TableMetadata,
+        roots: &'a Roots,
+        tier: Tier,
+    ) -> Option<Clearance<'a>> {
+        let is_covered = current.snapshots().iter().all(|snapshot| self.has(snapshot, Need::Required))
+            && (tier == Tier::Lists || self.unread_lists().next().is_none())
+            && (tier != Tier::Content
+                || (self.unread_manifests().next().is_none() && self.check_totals().is_ok()));
+        self.protected.seal();
+        is_covered.then_some(Clearance { retained: self, roots, tier })
+    }
+}
+
+impl Clearance<'_> {
+    /// Those of the planned `files` that are still dead. The others go to `keep`.
+    pub fn batch<'a>(
+        &self,
+        files: impl IntoIterator<Item = FileRef<'a>>,
+        mut keep: impl FnMut(FileRef<'a>, KeptReason),
+    ) -> DeleteBatch {
+        let mut batch = DeleteBatch::default();
+        for file in files {
+            let path = self.retained.resolve(file);
+            if Tier::of(file.kind) < self.tier {
+                keep(file, KeptReason::HeldBack);
+            } else if !matches!(
+                self.retained.protected.lookup(&self.retained.rules.key(&path)),
+                Liveness::Dead
+            ) {
+                keep(file, KeptReason::Revived);
+            } else if !self.roots.owns(&path) {
+                keep(file, KeptReason::NotOwned);
+            } else {
+                batch.recorded.push(file.path, file.kind, file.bytes);
+                batch.resolved.push(path.into_owned());
+            }
+        }
+        batch
+    }
+}

@@ -1,0 +1,120 @@
+//! Live paths, at 8 bytes each. A collision can only keep a file.
+
+use super::Pass;
+use crate::PathRules;
+use crate::paths::{PathKey, Store};
+
+/// The fingerprints of the live paths that fall in one [`Pass`].
+#[derive(Debug, Clone)]
+pub struct LiveSet {
+    rules: PathRules,
+    pass: Pass,
+    stores: Vec<(Store<'static>, Fingerprints)>,
+}
+
+pub(crate) enum Liveness<'a> {
+    Live,
+    /// The same path is live under this other scheme or authority, which may be the same store.
+    Elsewhere(&'a Store<'static>),
+    Dead,
+}
+
+impl LiveSet {
+    /// An empty set.
+    pub fn new(rules: &PathRules, pass: Pass) -> Self {
+        Self { rules: rules.clone(), pass, stores: Vec::new() }
+    }
+
+    /// Protects the file recorded as `path`, under all of its spellings.
+    pub fn insert(&mut self, path: &str) {
+        let Self { rules, pass, stores } = self;
+        rules.for_each_key(path, |key| insert_key(stores, *pass, &key));
+    }
+
+    /// Adds a path that no map applies to.
+    pub(crate) fn insert_resolved(&mut self, path: &str) {
+        insert_key(&mut self.stores, self.pass, &self.rules.key(path));
+    }
+
+    pub(crate) fn pass(&self) -> Pass {
+        self.pass
+    }
+
+    /// Must come between the last insert and the next lookup.
+    pub(crate) fn seal(&mut self) {
+        self.stores.iter_mut().for_each(|(_, fingerprints)| fingerprints.seal());
+    }
+
+    pub(crate) fn lookup(&self, key: &PathKey<'_>) -> Liveness<'_> {
+        let mut liveness = Liveness::Dead;
+        for (store, _) in
+            self.stores.iter().filter(|(_, fingerprints)| fingerprints.contains(key.fingerprint))
+        {
+            if store.may_be(&key.store) {
+                return Liveness::Live;
+            }
+            liveness = Liveness::Elsewhere(store);
+        }
+        liveness
+    }
+}
+
+fn insert_key(stores: &mut Vec<(Store<'static>, Fingerprints)>, pass: Pass, key: &PathKey<'_>) {
+    if !pass.holds(key.fingerprint) {
+        return;
+    }
+    let position = stores.iter().position(|(store, _)| *store == key.store).unwrap_or_else(|| {
+        stores.push((key.store.to_static(), Fingerprints::default()));
+        stores.len() - 1
+    });
+    stores[position].1.push(key.fingerprint);
+}
+
+/// A sorted vector under an index of its high bits: a third of a hash table's memory, and faster to fill.
+#[derive(Debug, Clone, Default)]
+struct Fingerprints {
+    values: Vec<u64>,
+    /// How many of `values` are sorted.
+    sorted: usize,
+    /// Where each value of the high bits starts, and then the end.
+    starts: Vec<usize>,
+    shift: u32,
+}
+
+impl Fingerprints {
+    fn push(&mut self, fingerprint: u64) {
+        // Many retained manifests can repeat the same files, so squeeze now and then.
+        const SQUEEZE_FROM: usize = 1 << 24;
+        self.values.push(fingerprint);
+        if self.values.len() >= SQUEEZE_FROM.max(self.sorted * 4) {
+            self.seal();
+        }
+    }
+
+    fn seal(&mut self) {
+        if self.sorted == self.values.len() {
+            return;
+        }
+        self.values.sort_unstable();
+        self.values.dedup();
+        self.sorted = self.values.len();
+
+        let bits = (self.sorted / 16).max(2).ilog2();
+        self.shift = u64::BITS - bits;
+        self.starts = vec![0; (1 << bits) + 1];
+        for value in &self.values {
+            self.starts[(value >> self.shift) as usize + 1] += 1;
+        }
+        for bucket in 1..self.starts.len() {
+            self.starts[bucket] += self.starts[bucket - 1];
+        }
+    }
+
+    fn contains(&self, fingerprint: u64) -> bool {
+        // The unsorted tail is empty after `seal`. Searching it makes a forgotten `seal` slow, not fatal.
+        let (sorted, tail) = self.values.split_at(self.sorted);
+        let bucket = (fingerprint >> self.shift) as usize;
+        (!sorted.is_empty() && sorted[self.starts[bucket]..self.starts[bucket + 1]].contains(&fingerprint))
+            || tail.contains(&fingerprint)
+    }
+}

@@ -1,0 +1,27 @@
+//! The set difference `files(expired) − files(retained)`, fed by a caller that does the reading.
+//!
+//! [`Candidates`] is the expired side and [`Retained`] the other. A [`Sieve`] passes candidate files by the
+//! [`LiveSet`] of one hash range. After the commit, a [`Clearance`] turns what is still dead into batches.
+
+mod candidates;
+mod clearance;
+mod live_set;
+mod passes;
+mod retained;
+mod root;
+mod sieve;
+mod totals;
+
+pub use candidates::{Candidates, CleanupLevel};
+pub use clearance::{Clearance, Tier};
+pub use live_set::LiveSet;
+pub use passes::Pass;
+pub use retained::{Need, Retained};
+pub use root::SnapshotRoot;
+pub use sieve::{DistinctBytes, KeptReason, Sieve, Verdict};
+pub use totals::check_entry_count;
+
+type FastMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,134 @@
+//! Judging candidates, one hash range at a time.
+
+use std::collections::HashSet;
+
+use super::live_set::Liveness;
+use super::{LiveSet, Pass, Retained};
+use crate::{FileRef, PathRules, Roots};
+
+/// Why a file that looked like garbage stays.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum KeptReason {
+    /// It lies under no root that the table owns.
+    #[error("outside the table's own folders")]
+    NotOwned,
+    /// The same path is live under another scheme or authority, which may name the same store.
+    #[error("the same path is live under {0}")]
+    LiveElsewhere(String),
+    /// The table came to reach it again after the plan was made.
+    #[error("in use again since the plan was made")]
+    Revived,
+    /// The store cannot name this exact path.
+    #[error("{0}")]
+    Unaddressable(String),
+    /// It is needed to find files whose deletion is unfinished.
+    #[error("needed to finish the cleanup")]
+    HeldBack,
+}
+
+/// What a candidate turned out to be.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Verdict {
+    /// Something retained reaches it.
+    Live,
+    /// Nothing does, and the table owns it.
+    Dead,
+    /// Nothing is known to reach it, but it must not be deleted.
+    Kept(KeptReason),
+    /// It was judged before, or falls in another pass.
+    Skipped,
+}
+
+/// Passes candidate files by everything that is retained.
+#[derive(Debug)]
+pub struct Sieve<'a> {
+    retained: &'a Retained,
+    roots: &'a Roots,
+    live: LiveSet,
+    seen: Option<Distinct>,
+}
+
+impl Retained {
+    /// A sieve for the pass of `live`, which holds the entries of the retained manifests.
+    pub fn sieve<'a>(&'a mut self, mut live: LiveSet, roots: &'a Roots) -> Sieve<'a> {
+        self.protected.seal();
+        live.seal();
+        Sieve { retained: self, roots, live, seen: Some(Distinct::default()) }
+    }
+}
+
+impl Sieve<'_> {
+    /// Saves the memory of deduplication, for candidates that come only once, as a listing's do.
+    #[must_use]
+    pub fn without_repeats(self) -> Self {
+        Self { seen: None, ..self }
+    }
+
+    /// Judges one file.
+    pub fn judge(&mut self, file: FileRef<'_>) -> Verdict {
+        let rules = &self.retained.rules;
+        let path = self.retained.resolve(file);
+        let key = rules.key(&path);
+        if !self.live.pass().holds(key.fingerprint) {
+            return Verdict::Skipped;
+        }
+        let mut elsewhere = None;
+        for set in [&self.live, &self.retained.protected] {
+            match set.lookup(&key) {
+                Liveness::Live => return Verdict::Live,
+                Liveness::Elsewhere(store) => elsewhere = Some(store),
+                Liveness::Dead => {}
+            }
+        }
+        if self.seen.as_mut().is_some_and(|seen| !seen.insert(rules, &path)) {
+            return Verdict::Skipped;
+        }
+        match elsewhere {
+            Some(store) => Verdict::Kept(KeptReason::LiveElsewhere(store.to_string())),
+            None if self.roots.owns(&path) => Verdict::Dead,
+            None => Verdict::Kept(KeptReason::NotOwned),
+        }
+    }
+}
+
+/// The objects met so far. A collision skips a file, which then stays.
+#[derive(Debug, Default)]
+pub(crate) struct Distinct {
+    /// Many small tables, because a growing one briefly needs half as much again.
+    shards: [HashSet<u64, foldhash::fast::RandomState>; 32],
+}
+
+impl Distinct {
+    /// Whether the resolved `path` is new.
+    pub(crate) fn insert(&mut self, rules: &PathRules, path: &str) -> bool {
+        let fingerprint = rules.object_fingerprint(path);
+        self.shards[(fingerprint >> 59) as usize].insert(fingerprint)
+    }
+}
+
+/// Adds up the sizes of distinct files, over all passes.
+#[derive(Debug, Default)]
+pub struct DistinctBytes {
+    seen: Distinct,
+    pass: Option<Pass>,
+    bytes: u64,
+}
+
+impl DistinctBytes {
+    /// Counts `file`, unless it was counted before or falls in another pass.
+    pub fn add(&mut self, rules: &PathRules, pass: Pass, file: FileRef<'_>) {
+        if self.pass.replace(pass) != Some(pass) {
+            self.seen = Distinct::default();
+        }
+        let path = rules.map.resolve(file.path);
+        if pass.holds(rules.key(&path).fingerprint) && self.seen.insert(rules, &path) {
+            self.bytes = self.bytes.saturating_add(file.bytes);
+        }
+    }
+
+    /// The sum so far.
+    pub fn total(&self) -> u64 {
+        self.bytes
+    }
+}

@@ -1,0 +1,14 @@
+//! Which snapshots expire. The rules are those of Java's `RemoveSnapshots`, plus the writer pin.
+
+mod policy;
+mod select;
+mod unused;
+mod writers;
+
+pub use policy::{Cutoff, Retention, RetentionPolicy};
+pub use select::{KeepRule, Selection};
+pub use unused::unused_metadata;
+pub use writers::{Writer, WriterPin, writer_pins};
+
+#[cfg(test)]
+mod tests;
