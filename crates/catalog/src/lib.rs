@@ -1,1 +1,41 @@
 //! Loads and commits Iceberg tables for calve: file system, SQL, REST and Glue.
+//!
+//! [`open_path`] opens a table by its folder or a metadata file, and [`Catalog`] by its name. Both give an
+//! [`OpenedTable`], which holds the adapters for the ports of `calve-core`. They need a Tokio runtime.
+//!
+//! ```no_run
+//! # async fn run() -> Result<(), calve_core::PortError> {
+//! use calve_catalog::{Catalog, Settings, TableName};
+//!
+//! let catalog = Catalog::connect(Some("prod"), &Settings::default()).await?;
+//! let table = catalog.open(&TableName::parse("db.orders")?).await?;
+//! println!("{} snapshots", table.metadata.snapshots().len());
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The cargo features `sqlite`, `postgres`, `rest` and `glue` each add one kind of catalog. All are default.
+
+#![cfg_attr(
+    not(all(feature = "sqlite", feature = "postgres", feature = "rest", feature = "glue")),
+    allow(dead_code, unused_imports, reason = "what the catalogs share is unused without them")
+)]
+
+mod catalog;
+mod codec;
+mod config;
+mod errors;
+mod files;
+mod folder;
+mod name;
+mod placement;
+mod pointer;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod sql;
+mod table;
+mod versions;
+
+pub use catalog::Catalog;
+pub use folder::open_path;
+pub use name::{Namespace, TableName};
+pub use table::{OpenedTable, Settings};

@@ -1,0 +1,92 @@
+//! One face for every kind of catalog.
+
+use std::fmt;
+use std::sync::Arc;
+
+use calve_core::{PortError, async_trait};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::config::{CatalogConfig, Environment};
+use crate::{Namespace, OpenedTable, Settings, TableName};
+
+/// How many namespaces are listed at once.
+pub(crate) const LISTING_CONCURRENCY: usize = 8;
+
+#[async_trait]
+pub(crate) trait Backend: Send + Sync {
+    async fn open(&self, table: &TableName) -> Result<OpenedTable, PortError>;
+
+    async fn namespaces(&self) -> Result<Vec<Namespace>, PortError>;
+
+    async fn tables(&self, namespace: &Namespace) -> Result<Vec<TableName>, PortError>;
+
+    async fn all_tables(&self) -> Result<Vec<TableName>, PortError> {
+        stream::iter(self.namespaces().await?)
+            .map(|namespace| async move {
+                match self.tables(&namespace).await {
+                    // Dropped since it was listed.
+                    Err(error) if error.is_not_found() => Ok(Vec::new()),
+                    other => other,
+                }
+            })
+            .buffer_unordered(LISTING_CONCURRENCY)
+            .try_concat()
+            .await
+    }
+}
+
+/// A connection to a catalog. Cheap to clone, and shared by all the tables that it opens.
+#[derive(Clone)]
+pub struct Catalog(Arc<dyn Backend>);
+
+impl Catalog {
+    /// Connects to the catalog with this name or URI, or to the configured default.
+    ///
+    /// A name is looked up in `.pyiceberg.yaml` and the `PYICEBERG_CATALOG__…` variables. A URI is one of
+    /// `sqlite:///…`, `postgresql://…`, their JDBC spellings, `http(s)://…` for REST, and `glue`.
+    pub async fn connect(name_or_uri: Option<&str>, settings: &Settings) -> Result<Self, PortError> {
+        let config = CatalogConfig::resolve(name_or_uri, settings, &Environment::of_process())?;
+        crate::config::warn_of_unknown(&config.properties);
+        match config.kind {
+            #[cfg(any(feature = "sqlite", feature = "postgres"))]
+            crate::config::Kind::Sqlite | crate::config::Kind::Postgres => {
+                Ok(Self(Arc::new(crate::sql::SqlCatalog::connect(config, settings).await?)))
+            }
+            //REST
+            #[allow(unreachable_patterns, reason = "reached in a build without some catalog")]
+            other => Err(other.not_built()),
+        }
+    }
+
+    /// Opens a table. One that does not exist is [`NotFound`](calve_core::ErrorKind::NotFound).
+    pub async fn open(&self, table: &TableName) -> Result<OpenedTable, PortError> {
+        self.0.open(table).await
+    }
+
+    /// All namespaces, nested ones too, in order.
+    pub async fn namespaces(&self) -> Result<Vec<Namespace>, PortError> {
+        self.0.namespaces().await.map(in_order)
+    }
+
+    /// The Iceberg tables directly in `namespace`, in order. Views are left out.
+    pub async fn tables(&self, namespace: &Namespace) -> Result<Vec<TableName>, PortError> {
+        self.0.tables(namespace).await.map(in_order)
+    }
+
+    /// The Iceberg tables of all namespaces, in order.
+    pub async fn all_tables(&self) -> Result<Vec<TableName>, PortError> {
+        self.0.all_tables().await.map(in_order)
+    }
+}
+
+impl fmt::Debug for Catalog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Catalog").finish_non_exhaustive()
+    }
+}
+
+fn in_order<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort();
+    items.dedup();
+    items
+}

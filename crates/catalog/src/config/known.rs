@@ -1,0 +1,109 @@
+//! Warnings for misspelt properties, which would otherwise be ignored in silence.
+
+use crate::table::Properties;
+
+/// What this crate reads.
+const READ: &[&str] = &[
+    "audience",
+    "auth.basic.password",
+    "auth.basic.username",
+    "auth.oauth2.client-id",
+    "auth.oauth2.client-secret",
+    "auth.oauth2.scope",
+    "auth.oauth2.token-url",
+    "auth.type",
+    "catalog-impl",
+    "credential",
+    "glue.access-key-id",
+    "glue.endpoint",
+    "glue.id",
+    "glue.profile-name",
+    "glue.region",
+    "glue.secret-access-key",
+    "glue.session-token",
+    "glue.skip-archive",
+    "jdbc.password",
+    "jdbc.user",
+    "namespace-separator",
+    "oauth2-server-uri",
+    "prefix",
+    "py-catalog-impl",
+    "resource",
+    "rest-page-size",
+    "rest.access-key-id",
+    "rest.auth.basic.password",
+    "rest.auth.basic.username",
+    "rest.auth.type",
+    "rest.secret-access-key",
+    "rest.session-token",
+    "rest.signing-name",
+    "rest.signing-region",
+    "rest.sigv4-enabled",
+    "scope",
+    "ssl.cabundle",
+    "ssl.client.cert",
+    "ssl.client.key",
+    "token",
+    "type",
+    "uri",
+    "warehouse",
+];
+
+/// What other clients read from the same file. A name that ends in a dot is a prefix.
+const OF_OTHERS: &[&str] = &[
+    "auth.oauth2.expires-in",
+    "auth.oauth2.refresh-margin",
+    "cache-enabled",
+    "cache.",
+    "clients",
+    "echo",
+    "glue.max-retries",
+    "glue.retry-mode",
+    "glue.skip-name-validation",
+    "header.",
+    "init-catalog-tables",
+    "io-impl",
+    "jdbc.",
+    "lock.",
+    "metrics-reporter-impl",
+    "pool-pre-ping",
+    "py-io-impl",
+    "pyarrow.",
+    "rest-metrics-reporting-enabled",
+    "rest.auth.sigv4.",
+    "rest.client.",
+    "rest.sigv4.max-retries",
+    "client.refresh-credentials-endpoint",
+    "gcs.project-id",
+    "s3.signer.",
+    "scan-planning-mode",
+    "schema-version",
+    "snapshot-loading-mode",
+    "table-default.",
+    "table-override.",
+    "token-exchange-enabled",
+    "token-refresh-enabled",
+    "view-endpoints-supported",
+];
+
+pub(crate) fn warn_of_unknown(properties: &Properties) {
+    for warning in properties.keys().filter_map(|key| warning(key)) {
+        tracing::warn!("{warning}");
+    }
+}
+
+pub(super) fn warning(key: &str) -> Option<String> {
+    let dashed = key.replace('_', "-");
+    // pyiceberg spells these with underscores, and its variables with dashes.
+    let spelt = if key.starts_with("auth.") || OF_OTHERS.contains(&&*dashed) { &dashed } else { key };
+    let matches = |known: &&str| *known == spelt || (known.ends_with('.') && spelt.starts_with(known));
+    if READ.iter().chain(OF_OTHERS).any(matches) || calve_store::is_storage_property(key) {
+        return None;
+    }
+    let names = READ.iter().chain(calve_store::STORAGE_PROPERTIES);
+    let nearest = names.map(|known| (strsim::damerau_levenshtein(known, &dashed), known)).min();
+    Some(match nearest.filter(|(distance, _)| *distance <= 1 + key.len() / 6) {
+        Some((_, known)) => format!("the property {key:?} is unknown and ignored; did you mean {known:?}?"),
+        None => format!("the property {key:?} is unknown and ignored"),
+    })
+}

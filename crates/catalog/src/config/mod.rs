@@ -1,0 +1,158 @@
+//! From a name or a URI to the kind and the properties of a catalog.
+
+mod known;
+mod sources;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+use calve_core::PortError;
+
+pub(crate) use self::known::warn_of_unknown;
+pub(crate) use self::sources::Environment;
+use self::sources::Sources;
+use crate::Settings;
+use crate::errors::{config, refused};
+use crate::table::Properties;
+
+const READ_ONLY_WAY: &str = "calve has REST, Glue and SQL (SQLite, PostgreSQL) catalogs. For previews and \
+                             read-only commands, name the table's current .metadata.json file instead.";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Sqlite,
+    Postgres,
+    Rest,
+    Glue,
+}
+
+impl Kind {
+    pub(crate) fn not_built(self) -> PortError {
+        let feature = format!("{self:?}").to_lowercase();
+        let hint = format!("Build calve with the cargo feature `{feature}`.");
+        config(feature, "this build leaves that kind of catalog out", hint)
+    }
+}
+
+pub(crate) struct CatalogConfig {
+    /// Its name in the configuration. A catalog that was given by its URI has none.
+    pub(crate) name: Option<String>,
+    pub(crate) kind: Kind,
+    pub(crate) properties: Properties,
+}
+
+impl CatalogConfig {
+    pub(crate) fn resolve(
+        name_or_uri: Option<&str>,
+        settings: &Settings,
+        environment: &Environment,
+    ) -> Result<Self, PortError> {
+        let mut given = given_properties(settings);
+        if let Some(uri) = name_or_uri.filter(|text| text.contains(':')) {
+            given.insert("uri".into(), uri.to_owned());
+            return Ok(Self { name: None, kind: kind(&given, |_| "--catalog".into())?, properties: given });
+        }
+
+        let sources = Sources::read(environment)?;
+        let name = name_or_uri.or(sources.default_catalog()).unwrap_or("default");
+        let mut properties = sources.properties(name);
+        let is_configured = !properties.is_empty();
+        properties.extend(given.clone());
+
+        let says_kind = ["type", "uri", "catalog-impl"].iter().any(|key| properties.contains_key(*key));
+        if !says_kind && name.eq_ignore_ascii_case("glue") {
+            properties.insert("type".into(), "glue".into());
+        } else if !says_kind && !is_configured {
+            return Err(unknown_catalog(name_or_uri.or(sources.default_catalog()), &sources));
+        }
+        let origin = |key: &str| match sources.origin(name, key) {
+            Some(origin) if !given.contains_key(key) => origin.to_owned(),
+            _ => format!("catalog {name}"),
+        };
+        let kind = kind(&properties, origin)?;
+        Ok(Self { name: is_configured.then(|| name.to_owned()), kind, properties })
+    }
+
+    pub(crate) fn uri(&self) -> Result<&str, PortError> {
+        self.properties.get("uri").map(|uri| uri.trim()).ok_or_else(|| {
+            let name = self.name.as_deref().unwrap_or_default();
+            config(format!("catalog {name}").trim(), "it has no `uri`", "Set `uri` to the catalog's address.")
+        })
+    }
+}
+
+/// The properties of `settings`, with keys in lower case as in the file. Hadoop's own keys keep their case.
+pub(crate) fn given_properties(settings: &Settings) -> Properties {
+    let key = |key: &str| match ["hadoop.", "dfs.", "fs."].iter().any(|prefix| key.starts_with(prefix)) {
+        true => key.to_owned(),
+        false => key.to_lowercase(),
+    };
+    settings.properties.iter().map(|(name, value)| (key(name.trim()), value.clone())).collect()
+}
+
+fn unknown_catalog(name: Option<&str>, sources: &Sources) -> PortError {
+    let names = sources.catalog_names().join(", ");
+    let hint = match &sources.file {
+        _ if name.is_some_and(|name| [".db", ".sqlite"].iter().any(|ending| name.ends_with(ending))) => {
+            format!("For an SQLite file, write --catalog sqlite:///{}", name.unwrap_or_default())
+        }
+        _ if !names.is_empty() => format!("Give --catalog a URI, or one of these names: {names}."),
+        Some(file) => format!("Give --catalog a URI, or add the catalog under `catalog:` in {file}."),
+        None => "Give --catalog a URI (sqlite:///…, postgresql://…, https://…, glue), or describe the \
+                 catalog in ~/.pyiceberg.yaml."
+            .to_owned(),
+    };
+    match (name, &sources.file) {
+        (Some(name), Some(file)) => {
+            config(name, format!("no such catalog in {file} or the environment"), hint)
+        }
+        (Some(name), None) => config(name, "no such catalog is configured", hint),
+        (None, _) => config("--catalog", "no catalog was named, and no default is configured", hint),
+    }
+}
+
+/// Decides as pyiceberg and Java do. `origin` says where a property was set. A URI is never echoed.
+fn kind(properties: &Properties, origin: impl Fn(&str) -> String) -> Result<Kind, PortError> {
+    let get = |key: &'static str| Some((key, properties.get(key)?.trim().to_lowercase()));
+    let uri = get("uri").map(|(_, uri)| uri).unwrap_or_default();
+    let scheme = uri.trim_start_matches("jdbc:").split_once(':').map_or("", |(scheme, _)| scheme);
+    let scheme = scheme.split('+').next().unwrap_or_default();
+
+    let class = |(key, class): (&'static str, String)| {
+        (key, class.rsplit('.').next().unwrap_or_default().trim_end_matches("catalog").to_owned())
+    };
+    let stated = get("type").or_else(|| get("catalog-impl").or_else(|| get("py-catalog-impl")).map(class));
+    let (key, name) = stated.as_ref().map_or(("uri", scheme), |(key, name)| (*key, name.as_str()));
+    let (key, name) = match name {
+        "sql" | "jdbc" if !matches!(scheme, "http" | "https") => ("uri", scheme),
+        _ => (key, name),
+    };
+    match name {
+        "rest" | "http" | "https" => Ok(Kind::Rest),
+        "glue" => Ok(Kind::Glue),
+        "sqlite" => Ok(Kind::Sqlite),
+        "postgresql" | "postgres" => Ok(Kind::Postgres),
+        "nessie" => Err(own_branching(origin(key), "Nessie")),
+        "hadoop" => Err(config(
+            origin(key),
+            "a Hadoop catalog is only a tree of folders",
+            "Leave out --catalog and name the table's folder, WAREHOUSE/NAMESPACE/TABLE.",
+        )),
+        "" => Err(config(
+            origin(key),
+            "cannot tell what kind of catalog this is",
+            "Set `uri` to https://…, postgresql://… or sqlite:///…, or `type` to glue.",
+        )),
+        "thrift" | "hive" => Err(config(origin(key), "Hive catalogs are not supported", READ_ONLY_WAY)),
+        other => Err(config(origin(key), format!("{other:?} catalogs are not supported"), READ_ONLY_WAY)),
+    }
+}
+
+/// The refusal of a catalog whose other branches use files that no one table's metadata shows.
+pub(crate) fn own_branching(subject: impl std::fmt::Display, product: &str) -> PortError {
+    refused(
+        subject,
+        format!("{product} has branches of its own, which may need files that look dead from this one"),
+        format!("Use the garbage collector that comes with {product}."),
+    )
+}

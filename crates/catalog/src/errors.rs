@@ -1,0 +1,35 @@
+//! Short ways to make an error that has its remedy.
+
+use std::fmt::Display;
+
+use calve_core::{ErrorKind, PortError};
+
+pub(crate) fn config(subject: impl Display, message: impl Display, hint: impl Into<String>) -> PortError {
+    PortError::new(ErrorKind::Config, subject.to_string(), message).with_hint(hint)
+}
+
+pub(crate) fn refused(subject: impl Display, message: impl Display, hint: impl Into<String>) -> PortError {
+    PortError::new(ErrorKind::Refused, subject.to_string(), message).with_hint(hint)
+}
+
+pub(crate) fn missing(subject: impl Display, message: impl Display, hint: impl Into<String>) -> PortError {
+    PortError::new(ErrorKind::NotFound, subject.to_string(), message).with_hint(hint)
+}
+
+pub(crate) fn no_such_table(table: impl Display, catalog: &str) -> PortError {
+    missing(
+        table,
+        format!("no such table in {catalog}"),
+        "Check the namespace, the name and their letter case.",
+    )
+}
+
+pub(crate) fn is_a_view(table: impl Display) -> PortError {
+    PortError::invalid(table.to_string(), "this is a view, not a table")
+        .with_hint("A view has no snapshots or data files. Name one of the tables that it reads.")
+}
+
+/// Adds `hint` unless the error knows a better one.
+pub(crate) fn or_hint(error: PortError, hint: &str) -> PortError {
+    if error.hint().is_some() { error } else { error.with_hint(hint) }
+}

@@ -1,0 +1,105 @@
+//! Reading and dropping metadata files. The path map is applied here, and only here.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use calve_core::{PathMap, PathRules, PortError, Roots, TableMetadata};
+use calve_store::Storage;
+
+use crate::codec::{self, MAX_METADATA_BYTES};
+use crate::errors::or_hint;
+use crate::placement;
+use crate::versions::file_name;
+
+/// The storage of a table, and where its recorded paths lead.
+#[derive(Clone)]
+pub(crate) struct MetadataFiles {
+    pub(crate) storage: Storage,
+    pub(crate) rules: PathRules,
+}
+
+impl MetadataFiles {
+    pub(crate) fn new(storage: Storage, map: &PathMap) -> Self {
+        let mut rules = PathRules::default();
+        rules.map = map.clone();
+        Self { storage, rules }
+    }
+
+    pub(crate) fn resolve<'a>(&self, recorded: &'a str) -> Cow<'a, str> {
+        self.rules.map.resolve(recorded)
+    }
+
+    /// The uncompressed content of the file at the resolved `path`.
+    pub(crate) async fn read_json(&self, path: &str) -> Result<Vec<u8>, PortError> {
+        let bytes = self.storage.read(path).await.map_err(|error| match error.is_not_found() {
+            true => or_hint(error, "Check the path. If the table was moved, add --map-path FROM=TO."),
+            false => or_hint(error, "Check that the storage is reachable and that you may read the file."),
+        })?;
+        Ok(codec::inflate(path, &bytes, MAX_METADATA_BYTES)?.unwrap_or_else(|| bytes.into()))
+    }
+
+    /// The version in the file at the resolved `path`, under the name `file`.
+    pub(crate) async fn read_as(&self, path: &str, file: &str) -> Result<TableMetadata, PortError> {
+        parse(file, &self.read_json(path).await?)
+    }
+
+    /// The version in the file that is recorded as `file`.
+    pub(crate) async fn read(&self, file: &str) -> Result<TableMetadata, PortError> {
+        self.read_as(&self.resolve(file), file).await
+    }
+
+    /// Refuses a version that lies somewhere other than where it says.
+    pub(crate) async fn check_in_place(&self, metadata: &TableMetadata) -> Result<(), PortError> {
+        placement::recorded_folder(metadata, &self.resolve(metadata.file()), &self.rules).await.map(drop)
+    }
+
+    /// Deletes the versions that the commit on `base` dropped from the log. A leftover only costs space.
+    pub(crate) async fn drop_versions(&self, base: &TableMetadata, keep: &HashSet<&str>) {
+        let roots = Roots::for_expiry(base, &self.rules);
+        // A bad property has failed the commit already.
+        for file in base.versions_to_delete().unwrap_or_default() {
+            let path = self.resolve(file);
+            if roots.owns(&path) && !keep.contains(file_name(file)) {
+                self.discard(&path).await;
+            }
+        }
+    }
+
+    /// Repeats [`drop_versions`](Self::drop_versions) for the commit that was made on the logged `file`.
+    pub(crate) async fn drop_versions_again(
+        &self,
+        current: &TableMetadata,
+        file: &str,
+    ) -> Result<(), PortError> {
+        if !current.properties().delete_after_commit()? {
+            return Ok(());
+        }
+        match self.read(file).await {
+            Ok(base) if base.uuid() == current.uuid() => {
+                self.drop_versions(&base, &history(current).map(file_name).collect()).await;
+                Ok(())
+            }
+            Err(error) if error.is_retryable() => Err(error),
+            // It no longer says what it dropped. A sweep finds the rest.
+            _ => Ok(()),
+        }
+    }
+
+    /// Removes the metadata file at the resolved `path`, or warns.
+    pub(crate) async fn discard(&self, path: &str) {
+        if let Err(error) = self.storage.remove(path).await {
+            tracing::warn!("an unused metadata file stays until a sweep: {error}");
+        }
+    }
+}
+
+pub(crate) fn parse(file: &str, json: &[u8]) -> Result<TableMetadata, PortError> {
+    TableMetadata::parse(file, json)
+        .map_err(|error| or_hint(error, "Check that this is a table's metadata file, or restore it."))
+}
+
+/// The files of `metadata` and of its logged versions, as recorded, newest first.
+pub(crate) fn history(metadata: &TableMetadata) -> impl Iterator<Item = &str> {
+    let logged = metadata.metadata_log().iter().rev().map(|entry| entry.metadata_file.as_str());
+    std::iter::once(metadata.file()).chain(logged)
+}

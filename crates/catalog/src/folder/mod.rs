@@ -1,0 +1,56 @@
+//! Tables without a catalog: file-system tables, and bare metadata files.
+
+mod listing;
+pub(crate) mod table;
+
+use std::sync::Arc;
+
+use calve_core::{MetadataSource, PortError, TableMetadata, async_trait};
+use calve_store::Storage;
+
+use crate::files::{self, MetadataFiles};
+use crate::versions::{self, file_name};
+use crate::{OpenedTable, Settings, config, placement};
+
+/// Opens the file-system table in the folder `path`, or the one state in the metadata file `path`.
+///
+/// The path says where the table is found, so [`Settings::path_map`] does not apply to it. A copied table,
+/// and a folder that a catalog owns, are [refused](calve_core::ErrorKind::Refused).
+pub async fn open_path(path: &str, settings: &Settings) -> Result<OpenedTable, PortError> {
+    let properties = config::given_properties(settings);
+    config::warn_of_unknown(&properties);
+    let storage = Storage::new(properties.clone())?;
+    let files = MetadataFiles::new(storage.clone(), &settings.path_map);
+    let path = placement::absolute(path);
+
+    if versions::stem(&path).is_some() || path.ends_with(".json") {
+        let metadata = read_found(&files, &path, None).await?;
+        let source = Arc::new(BareFile(metadata.clone()));
+        return Ok(OpenedTable { source, committer: None, storage, properties, metadata });
+    }
+    let (table, metadata) = table::FolderTable::open(files, &path).await?;
+    Ok(OpenedTable::new(table, storage, properties, metadata))
+}
+
+/// Reads the file at the resolved `path`, and names it as the table would. `likely` saves a second parse.
+async fn read_found(
+    files: &MetadataFiles,
+    path: &str,
+    likely: Option<&str>,
+) -> Result<TableMetadata, PortError> {
+    let json = files.read_json(path).await?;
+    let metadata = files::parse(likely.unwrap_or(path), &json)?;
+    let folder = placement::recorded_folder(&metadata, path, &files.rules).await?;
+    let file = format!("{folder}/{}", file_name(path));
+    if metadata.file() == file { Ok(metadata) } else { files::parse(&file, &json) }
+}
+
+/// One state, which never changes.
+struct BareFile(TableMetadata);
+
+#[async_trait]
+impl MetadataSource for BareFile {
+    async fn load(&self) -> Result<TableMetadata, PortError> {
+        Ok(self.0.clone())
+    }
+}

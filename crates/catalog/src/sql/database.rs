@@ -1,0 +1,179 @@
+//! The two databases behind one face. Users' text only ever travels as a bound parameter.
+
+use std::time::Duration;
+
+use calve_core::{CommitOutcome, ErrorKind, PortError};
+use sqlx::{ConnectOptions, Connection, Row as _};
+use tokio::time::timeout;
+
+use super::uri;
+
+/// How long a locked SQLite database is waited for.
+#[cfg(feature = "sqlite")]
+const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(120);
+const CONNECTIONS: u32 = 4;
+
+pub(super) struct Database {
+    pool: Pool,
+    /// For messages. It holds no password.
+    pub(super) name: String,
+}
+
+enum Pool {
+    #[cfg(feature = "sqlite")]
+    Sqlite(sqlx::SqlitePool),
+    #[cfg(feature = "postgres")]
+    Postgres(sqlx::PgPool),
+}
+
+macro_rules! with_pool {
+    ($database:expr, |$pool:ident| $body:expr) => {
+        match &$database.pool {
+            #[cfg(feature = "sqlite")]
+            Pool::Sqlite($pool) => $body,
+            #[cfg(feature = "postgres")]
+            Pool::Postgres($pool) => $body,
+        }
+    };
+}
+
+impl Database {
+    #[cfg(feature = "sqlite")]
+    pub(super) async fn sqlite(uri: &str) -> Result<Self, PortError> {
+        let file = uri::sqlite_file(uri)?;
+        let name = file.display().to_string();
+        let options = sqlx::sqlite::SqliteConnectOptions::new()
+            .filename(file)
+            .create_if_missing(false)
+            .busy_timeout(BUSY_TIMEOUT);
+        Ok(Self { pool: Pool::Sqlite(connect(options, &name).await?), name })
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(super) async fn postgres(
+        uri: &str,
+        properties: &crate::table::Properties,
+    ) -> Result<Self, PortError> {
+        let (options, name) = uri::postgres_options(uri, properties)?;
+        Ok(Self { pool: Pool::Postgres(connect(options, &name).await?), name })
+    }
+
+    /// The text `columns` of each row. A column that the table's layout lacks is `None`.
+    pub(super) async fn select<const N: usize>(
+        &self,
+        sql: &'static str,
+        parameters: &[&str],
+        columns: [&str; N],
+    ) -> Result<Vec<[Option<String>; N]>, PortError> {
+        let rows = async {
+            with_pool!(self, |pool| {
+                // Not prepared by name, which a pooler in transaction mode would lose.
+                let query =
+                    parameters.iter().fold(sqlx::query(sql).persistent(false), |q, text| q.bind(*text));
+                let mut rows = Vec::new();
+                for row in query.fetch_all(pool).await? {
+                    let mut values = [const { None }; N];
+                    for (value, column) in values.iter_mut().zip(columns) {
+                        *value = match row.try_get(column) {
+                            Err(sqlx::Error::ColumnNotFound(_)) => None,
+                            other => other?,
+                        };
+                    }
+                    rows.push(values);
+                }
+                Ok(rows)
+            })
+        };
+        within(STATEMENT_TIMEOUT, rows).await.map_err(|error| explain(&self.name, &error))
+    }
+
+    /// Runs an UPDATE whose condition holds the base: no row changed is a conflict.
+    pub(super) async fn swap(
+        &self,
+        sql: &'static str,
+        parameters: &[&str],
+    ) -> Result<CommitOutcome, PortError> {
+        let changed = with_pool!(self, |pool| {
+            // Apart from the statement, since a failure to connect leaves no doubt.
+            let mut connection = pool.acquire().await.map_err(|error| explain(&self.name, &error))?;
+            let query = parameters.iter().fold(sqlx::query(sql).persistent(false), |q, text| q.bind(*text));
+            within(STATEMENT_TIMEOUT, query.execute(&mut *connection)).await.map(|done| done.rows_affected())
+        });
+        match changed {
+            Ok(0) => Ok(CommitOutcome::Conflict),
+            Ok(_) => Ok(CommitOutcome::Committed),
+            Err(error) => match cause(&error) {
+                Cause::Rival => Ok(CommitOutcome::Conflict),
+                Cause::Connection | Cause::Other => Ok(CommitOutcome::Unknown(explain(&self.name, &error))),
+                Cause::Busy | Cause::Denied | Cause::NoCatalog => Err(explain(&self.name, &error)),
+            },
+        }
+    }
+}
+
+async fn connect<D: sqlx::Database>(
+    options: <D::Connection as Connection>::Options,
+    name: &str,
+) -> Result<sqlx::Pool<D>, PortError> {
+    let options = options.disable_statement_logging();
+    // A pool would hide the cause, and keep trying until its own timeout.
+    let probe = async { D::Connection::connect_with(&options).await?.close().await };
+    within(CONNECT_TIMEOUT, probe).await.map_err(|error| explain(name, &error))?;
+    let pool = sqlx::pool::PoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(STATEMENT_TIMEOUT);
+    Ok(pool.acquire_slow_threshold(STATEMENT_TIMEOUT).connect_lazy_with(options))
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    timeout(limit, work)
+        .await
+        .unwrap_or_else(|_| Err(std::io::Error::from(std::io::ErrorKind::TimedOut).into()))
+}
+
+enum Cause {
+    Busy,
+    Rival,
+    Denied,
+    NoCatalog,
+    Connection,
+    Other,
+}
+
+fn cause(error: &sqlx::Error) -> Cause {
+    let error = match error {
+        sqlx::Error::Database(error) => error,
+        sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut => return Cause::Connection,
+        _ => return Cause::Other,
+    };
+    let code = error.code().unwrap_or_default();
+    // PostgreSQL's codes have five characters. SQLite's are shorter numbers, with their class in the low byte.
+    let sqlite = code.parse::<u16>().ok().filter(|_| code.len() < 5).map(|code| code & 0xFF);
+    match (&*code, sqlite) {
+        ("55P03" | "53300" | "57014", _) | (_, Some(5 | 6)) => Cause::Busy,
+        ("40001" | "40P01", _) => Cause::Rival,
+        ("28000" | "28P01" | "42501" | "25006", _) | (_, Some(3 | 8 | 14)) => Cause::Denied,
+        ("42P01" | "3D000", _) | (_, Some(26)) => Cause::NoCatalog,
+        (_, Some(1)) if error.message().starts_with("no such table") => Cause::NoCatalog,
+        (code, None) if code.starts_with("08") || code.starts_with("57P") => Cause::Connection,
+        _ => Cause::Other,
+    }
+}
+
+fn explain(database: &str, error: &sqlx::Error) -> PortError {
+    let (kind, hint) = match cause(error) {
+        Cause::Busy | Cause::Rival => (ErrorKind::Transient, "The database is busy. Try again later."),
+        Cause::Denied => {
+            (ErrorKind::Denied, "Check the credentials, and the right to read and update iceberg_tables.")
+        }
+        Cause::NoCatalog => {
+            (ErrorKind::Invalid, "Name the database that holds the catalog's iceberg_tables.")
+        }
+        Cause::Connection => {
+            (ErrorKind::Transient, "Check the host and the port, and that the server is up.")
+        }
+        Cause::Other => (ErrorKind::Other, "Check the database and its connection settings."),
+    };
+    let message = error.as_database_error().map_or_else(|| error.to_string(), |cause| cause.message().into());
+    PortError::new(kind, database, message).with_hint(hint)
+}

@@ -1,0 +1,179 @@
+//! The SQL catalog that Java's JDBC catalog and pyiceberg share.
+
+mod database;
+mod uri;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use calve_core::{CommitOutcome, ErrorKind, PortError, async_trait};
+use calve_store::Storage;
+
+use self::database::Database;
+use crate::catalog::Backend;
+use crate::config::{CatalogConfig, Kind};
+use crate::errors::{config, is_a_view, missing, no_such_table};
+use crate::files::MetadataFiles;
+use crate::pointer::{Pointer, PointerTable};
+use crate::table::Properties;
+use crate::{Namespace, OpenedTable, Settings, TableName};
+
+pub(crate) struct SqlCatalog {
+    database: Arc<Database>,
+    /// The `catalog_name` of its rows. Without one, any row counts that has no namesake.
+    name: Option<String>,
+    files: MetadataFiles,
+    properties: Properties,
+}
+
+/// A row of `iceberg_tables`.
+struct Row {
+    catalog: String,
+    namespace: String,
+    table: String,
+    location: Option<String>,
+    is_view: bool,
+}
+
+impl SqlCatalog {
+    pub(crate) async fn connect(catalog: CatalogConfig, settings: &Settings) -> Result<Self, PortError> {
+        let database = match catalog.kind {
+            #[cfg(feature = "sqlite")]
+            Kind::Sqlite => Database::sqlite(catalog.uri()?).await?,
+            #[cfg(feature = "postgres")]
+            Kind::Postgres => Database::postgres(catalog.uri()?, &catalog.properties).await?,
+            other => return Err(other.not_built()),
+        };
+        Ok(Self {
+            database: Arc::new(database),
+            name: settings.catalog_name.clone().or(catalog.name),
+            files: MetadataFiles::new(Storage::new(catalog.properties.clone())?, &settings.path_map),
+            properties: catalog.properties,
+        })
+    }
+
+    fn holds(&self, catalog: &str) -> bool {
+        self.name.as_ref().is_none_or(|name| name == catalog)
+    }
+
+    /// The rows that `sql` selects in this catalog. An empty answer under a wrong name would be a silent no-op.
+    async fn own_rows(&self, sql: &'static str, parameters: &[&str]) -> Result<Vec<Row>, PortError> {
+        let mut rows = rows(&self.database, sql, parameters).await?;
+        rows.retain(|row| self.holds(&row.catalog));
+        if let Some(name) = self.name.as_ref().filter(|_| rows.is_empty()) {
+            let sql = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY catalog_name";
+            let names = self.database.select(sql, &[], ["catalog_name"]).await?;
+            let names: Vec<_> = names.into_iter().flatten().flatten().collect();
+            if !names.is_empty() && !names.contains(name) {
+                let hint = format!("Pick one with --catalog-name: {}.", names.join(", "));
+                return Err(missing(
+                    &self.database.name,
+                    format!("no tables in a catalog named {name:?}"),
+                    hint,
+                ));
+            }
+        }
+        Ok(rows)
+    }
+}
+
+const ONE_TABLE: &str = "SELECT * FROM iceberg_tables WHERE table_namespace = $1 AND table_name = $2";
+
+/// Selects `*`, since only the newer layout has `iceberg_type`.
+async fn rows(database: &Database, sql: &'static str, parameters: &[&str]) -> Result<Vec<Row>, PortError> {
+    let columns = ["catalog_name", "table_namespace", "table_name", "metadata_location", "iceberg_type"];
+    let rows = database.select(sql, parameters, columns).await?.into_iter();
+    Ok(rows
+        .map(|[catalog, namespace, table, location, kind]| Row {
+            catalog: catalog.unwrap_or_default(),
+            namespace: namespace.unwrap_or_default(),
+            table: table.unwrap_or_default(),
+            location,
+            is_view: kind.is_some_and(|kind| kind.eq_ignore_ascii_case("VIEW")),
+        })
+        .collect())
+}
+
+fn names(rows: Vec<Row>) -> Vec<TableName> {
+    let tables = rows.into_iter().filter(|row| !row.is_view);
+    tables.map(|row| TableName::new(Namespace::new(row.namespace.split('.')), row.table)).collect()
+}
+
+#[async_trait]
+impl Backend for SqlCatalog {
+    async fn open(&self, table: &TableName) -> Result<OpenedTable, PortError> {
+        let namespace = table.namespace().levels().join(".");
+        let catalog = match &self.own_rows(ONE_TABLE, &[&namespace, table.name()]).await?[..] {
+            [] => return Err(no_such_table(table, &self.database.name)),
+            [row] => row.catalog.clone(),
+            rows => {
+                let names: Vec<_> = rows.iter().map(|row| row.catalog.as_str()).collect();
+                let hint = format!("Pick one with --catalog-name: {}.", names.join(", "));
+                return Err(config(table, "several catalogs in this database hold such a table", hint));
+            }
+        };
+        let pointer =
+            SqlPointer { database: self.database.clone(), catalog, namespace, table: table.clone() };
+        PointerTable::open(pointer, &self.files, &self.properties).await
+    }
+
+    async fn namespaces(&self) -> Result<Vec<Namespace>, PortError> {
+        let sql = "SELECT DISTINCT catalog_name, table_namespace FROM iceberg_tables";
+        let mut names: Vec<_> = self.own_rows(sql, &[]).await?.into_iter().map(|row| row.namespace).collect();
+
+        // Empty namespaces are only here, and a catalog made by hand may lack the table.
+        let sql = "SELECT DISTINCT catalog_name, namespace FROM iceberg_namespace_properties";
+        let rows = match self.database.select(sql, &[], ["catalog_name", "namespace"]).await {
+            Err(error) if error.kind() == ErrorKind::Invalid => Vec::new(),
+            other => other?,
+        };
+        names.extend(rows.into_iter().filter_map(|[catalog, name]| self.holds(&catalog?).then_some(name?)));
+
+        let mut namespaces = BTreeSet::new();
+        for name in &names {
+            let levels: Vec<_> = name.split('.').collect();
+            namespaces
+                .extend((1..=levels.len()).map(|depth| Namespace::new(levels[..depth].iter().copied())));
+        }
+        Ok(namespaces.into_iter().collect())
+    }
+
+    async fn tables(&self, namespace: &Namespace) -> Result<Vec<TableName>, PortError> {
+        let sql = "SELECT * FROM iceberg_tables WHERE table_namespace = $1";
+        Ok(names(self.own_rows(sql, &[&namespace.levels().join(".")]).await?))
+    }
+
+    async fn all_tables(&self) -> Result<Vec<TableName>, PortError> {
+        Ok(names(self.own_rows("SELECT * FROM iceberg_tables", &[]).await?))
+    }
+}
+
+struct SqlPointer {
+    database: Arc<Database>,
+    catalog: String,
+    namespace: String,
+    table: TableName,
+}
+
+#[async_trait]
+impl Pointer for SqlPointer {
+    type Entry = ();
+
+    async fn get(&self) -> Result<(String, ()), PortError> {
+        let rows = rows(&self.database, ONE_TABLE, &[&self.namespace, self.table.name()]).await?;
+        match rows.into_iter().find(|row| row.catalog == self.catalog) {
+            None => Err(no_such_table(&self.table, &self.database.name)),
+            Some(Row { is_view: true, .. }) => Err(is_a_view(&self.table)),
+            Some(Row { location: Some(location), .. }) if !location.is_empty() => Ok((location, ())),
+            Some(_) => Err(PortError::invalid(self.table.to_string(), "its row has no metadata_location")
+                .with_hint("Register the table again with its current metadata file.")),
+        }
+    }
+
+    async fn swap(&self, (): (), from: &str, to: &str) -> Result<CommitOutcome, PortError> {
+        let sql = "UPDATE iceberg_tables SET metadata_location = $1, previous_metadata_location = $2 \
+                   WHERE catalog_name = $3 AND table_namespace = $4 AND table_name = $5 \
+                   AND metadata_location = $6";
+        self.database.swap(sql, &[to, from, &self.catalog, &self.namespace, self.table.name(), from]).await
+    }
+}
