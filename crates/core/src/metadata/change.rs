@@ -1,6 +1,6 @@
 //! The changes that calve commits.
 
-use super::{EncryptedKey, Snapshot, SnapshotId};
+use super::{EncryptedKey, Snapshot, SnapshotId, TableMetadata};
 
 /// One attempt to change a table.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -49,6 +49,32 @@ impl Removal {
     /// Removes these snapshots and nothing else.
     pub fn of_snapshots(snapshot_ids: impl IntoIterator<Item = SnapshotId>) -> Self {
         Self { snapshot_ids: snapshot_ids.into_iter().collect(), ..Self::default() }
+    }
+
+    /// The part of this removal that `metadata` no longer has.
+    #[must_use]
+    pub fn done_in(&self, metadata: &TableMetadata) -> Self {
+        let gone = |ids: &[i32], list: &str, key: &str| {
+            if ids.is_empty() {
+                return Vec::new();
+            }
+            let items = metadata.field::<Vec<serde_json::Value>>(list).ok().flatten().unwrap_or_default();
+            ids.iter().copied().filter(|id| items.iter().all(|item| item[key] != *id)).collect()
+        };
+        Self {
+            snapshot_ids: self.snapshot_ids.iter().copied().filter(|id| !metadata.contains(*id)).collect(),
+            refs: self.refs.iter().filter(|name| !metadata.refs().contains_key(*name)).cloned().collect(),
+            schema_ids: gone(&self.schema_ids, "schemas", "schema-id"),
+            spec_ids: gone(&self.spec_ids, "partition-specs", "spec-id"),
+        }
+    }
+
+    /// Adds what `other` removes.
+    pub fn extend(&mut self, other: Self) {
+        self.snapshot_ids.extend(other.snapshot_ids);
+        self.refs.extend(other.refs);
+        self.schema_ids.extend(other.schema_ids);
+        self.spec_ids.extend(other.spec_ids);
     }
 
     /// Whether there is nothing to commit.

@@ -141,6 +141,11 @@ impl TableMetadata {
             .take(self.0.snapshots.len())
     }
 
+    /// Whether every snapshot is the head of `main` or one of its ancestors.
+    pub fn is_linear(&self) -> bool {
+        self.current_snapshot().map_or(0, |head| self.ancestors(head.id()).count()) == self.snapshots().len()
+    }
+
     /// Branches and tags by name. `main` is here even where the file only has `current-snapshot-id`.
     pub fn refs(&self) -> &BTreeMap<String, SnapshotRef> {
         &self.0.refs

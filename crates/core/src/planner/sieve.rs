@@ -20,8 +20,8 @@ pub enum KeptReason {
     #[error("in use again since the plan was made")]
     Revived,
     /// The store cannot name this exact path.
-    #[error("{0}")]
-    Unaddressable(String),
+    #[error("the store cannot name this exact path")]
+    Unaddressable,
     /// It is needed to find files whose deletion is unfinished.
     #[error("needed to finish the cleanup")]
     HeldBack,

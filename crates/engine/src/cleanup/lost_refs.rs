@@ -1,0 +1,97 @@
+//! Looking back for a ref that a REST server dropped with one of our snapshots.
+
+use calve_core::{ErrorKind, Intent, IntentState, LostRef, PortError, TableMetadata};
+
+use super::Cleanup;
+use crate::view::View;
+use crate::{Error, Notice};
+
+impl Cleanup<'_> {
+    /// Moves the snapshots of lost refs into an intent that holds them. Returns whether the journal changed.
+    pub(super) async fn hold_lost_refs(&mut self, view: &View) -> Result<bool, Error> {
+        let mut has_changed = false;
+        for pending in &view.settlement.intents {
+            let Ok(intent) = &pending.intent else { continue };
+            let is_own = self.own.as_ref().is_some_and(|own| own.id == intent.id);
+            // Its author looks at once, while the log is fresh. It may have died, so look again before deleting.
+            let can_wait = !is_own && matches!(pending.state, IntentState::InGrace { .. });
+            if !intent.check_refs || can_wait || intent.expired(&view.metadata).next().is_none() {
+                continue;
+            }
+            let lost = match self.find_lost_refs(intent, &view.metadata).await {
+                Ok(lost) => lost,
+                Err(error) if error.is_retryable() => return Err(error.into()),
+                Err(error) => {
+                    self.table.observer.notice(Notice::RefsUnchecked(error));
+                    continue;
+                }
+            };
+            if lost.is_empty() {
+                continue;
+            }
+            let [hold, rest] = intent.split(lost, [self.table.new_id(), self.table.new_id()]);
+            self.table.write_intent(&hold).await?;
+            self.table.write_intent(&rest).await?;
+            self.table.remove_intent(&intent.id).await?;
+            if is_own {
+                self.own = Some(rest.into());
+            }
+            has_changed = true;
+        }
+        Ok(has_changed)
+    }
+
+    /// Compares each pair of logged versions between which one of the intent's snapshots went.
+    async fn find_lost_refs(
+        &self,
+        intent: &Intent,
+        current: &TableMetadata,
+    ) -> Result<Vec<LostRef>, PortError> {
+        let log = current.metadata_log();
+        let expired: Vec<_> = intent.expired(current).map(|root| root.snapshot.id()).collect();
+        let present = |version: &TableMetadata| expired.iter().filter(|id| version.contains(**id)).count();
+
+        // Snapshots never come back, so halve the log down to the first version without any. Try its end first.
+        let (mut low, mut high, mut after) = (0, log.len(), current.clone());
+        let mut probe = high.saturating_sub(1);
+        let mut last_with_any = None;
+        while low < high {
+            let version = self.version(&log[probe].metadata_file).await?;
+            if present(&version) > 0 {
+                (low, last_with_any) = (probe + 1, Some(version));
+            } else {
+                (high, after) = (probe, version);
+            }
+            probe = low.midpoint(high);
+        }
+
+        let mut lost = Vec::new();
+        for entry in log[..low].iter().rev() {
+            let before = match last_with_any.take() {
+                Some(version) => version,
+                None => self.version(&entry.metadata_file).await?,
+            };
+            lost.extend(intent.refs_lost(&before, &after));
+            if present(&before) == expired.len() {
+                return Ok(lost);
+            }
+            after = before;
+        }
+        if !lost.is_empty() {
+            return Ok(lost);
+        }
+        Err(PortError::new(
+            ErrorKind::Other,
+            current.file(),
+            "its metadata-log does not reach back to the commit",
+        ))
+    }
+
+    async fn version(&self, file: &str) -> Result<TableMetadata, PortError> {
+        if file == self.before.file() {
+            return Ok(self.before.clone());
+        }
+        let path = self.table.rules.map.resolve(file);
+        self.table.retrying(|| self.table.source.load_version(&path)).await
+    }
+}

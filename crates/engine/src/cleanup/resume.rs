@@ -1,0 +1,79 @@
+//! Finishing the cleanups of earlier runs.
+
+use calve_core::{ErrorKind, PendingIntent, PortError, Refusal, TableMetadata};
+
+use super::{Cleanup, CleanupReport, Prepared};
+use crate::{Error, Garbage, Table};
+
+/// The options of [`Table::resume`].
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ResumeOptions {
+    /// Goes on when a snapshot's summary counts more files than its manifests hold.
+    pub ignore_summary_totals: bool,
+}
+
+/// The cleanups that are due, and the intents that wait. Nothing has changed yet.
+pub struct ResumePlan {
+    table: Table,
+    options: ResumeOptions,
+    metadata: TableMetadata,
+    intents: Vec<PendingIntent>,
+    prepared: Prepared,
+}
+
+impl Table {
+    /// Plans the cleanups that are due.
+    pub async fn resume(&self, options: &ResumeOptions) -> Result<ResumePlan, Error> {
+        let mut view = self.view(None, None).await?;
+        let prepared = loop {
+            match cleanup(self, &view.metadata, options).scan_due(&view).await {
+                Err(error @ Error::MissingRetained(_)) => view = self.view_after_race(&view, error).await?,
+                result => break result?,
+            }
+        };
+        let (metadata, intents) = (view.metadata, view.settlement.intents);
+        Ok(ResumePlan { table: self.clone(), options: options.clone(), metadata, intents, prepared })
+    }
+
+    /// The table's intents, without reading a manifest.
+    pub async fn intents(&self) -> Result<Vec<PendingIntent>, Error> {
+        Ok(self.view(None, None).await?.settlement.intents)
+    }
+
+    /// Removes an intent and deletes nothing. The files that only it reaches become orphans.
+    pub async fn abandon(&self, id: &str) -> Result<PendingIntent, Error> {
+        if self.is_read_only() {
+            return Err(Refusal::ReadOnly.into());
+        }
+        let intent = self.intents().await?.into_iter().find(|pending| pending.id == id);
+        let intent =
+            intent.ok_or_else(|| PortError::new(ErrorKind::NotFound, id, "the table has no such intent"))?;
+        self.remove_intent(id).await?;
+        Ok(intent)
+    }
+}
+
+fn cleanup<'a>(table: &'a Table, before: &'a TableMetadata, options: &ResumeOptions) -> Cleanup<'a> {
+    Cleanup { table, before, own: None, is_tidy: false, ignore_summary_totals: options.ignore_summary_totals }
+}
+
+impl ResumePlan {
+    /// Every intent of the table.
+    pub fn intents(&self) -> &[PendingIntent] {
+        &self.intents
+    }
+
+    /// The files that the due intents leave dead.
+    pub fn garbage(&self) -> &Garbage {
+        &self.prepared.scan.garbage
+    }
+
+    /// Checks the plan against the table's state once more, deletes, and removes the finished intents.
+    pub async fn apply(self) -> Result<CleanupReport, Error> {
+        if self.table.is_read_only() {
+            return Err(Refusal::ReadOnly.into());
+        }
+        cleanup(&self.table, &self.metadata, &self.options).run(Some(self.prepared)).await.into_result()
+    }
+}

@@ -1,0 +1,166 @@
+//! One cleanup, from the reload to the removal of the intents.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use calve_core::{CleanupLevel, Intent, IntentState, Settlement, SnapshotId, TableMetadata};
+
+use super::CleanupReport;
+use crate::delete::{Deleting, Live};
+use crate::scan::{Difference, Missing, Scan};
+use crate::view::View;
+use crate::{Error, Notice, Table};
+
+/// Scans that may lose a race with another collector before the run gives up.
+const MOST_SCANS: usize = 4;
+
+/// A scan that was made earlier in the run, and the snapshots that it took as expired.
+#[derive(Debug)]
+pub(crate) struct Prepared {
+    pub(crate) scan: Scan,
+    pub(crate) expired: HashMap<SnapshotId, CleanupLevel>,
+}
+
+impl Prepared {
+    /// Whether subtracting from this scan gives all of the garbage that `view` asks for.
+    fn serves(&self, view: &View) -> bool {
+        let held: HashSet<_> = view.settlement.held.iter().map(|root| root.snapshot.id()).collect();
+        let stays = |id| view.metadata.contains(id) || held.contains(&id);
+        let due = &view.settlement.due;
+        // If a retained snapshot has gone, its collector may have counted ours as retained too.
+        let nothing_retained_has_gone = self.scan.retained.snapshot_ids().all(stays);
+        nothing_retained_has_gone
+            && due.iter().all(|(root, level)| self.expired.get(&root.snapshot.id()) == Some(level))
+            && self.expired.keys().filter(|id| !stays(**id)).count() == due.len()
+    }
+}
+
+pub(crate) struct Cleanup<'a> {
+    pub(crate) table: &'a Table,
+    /// An earlier state of the same table.
+    pub(crate) before: &'a TableMetadata,
+    /// This run's intent, whose commit has a definite outcome.
+    pub(crate) own: Option<Arc<Intent>>,
+    /// Whether that commit ran to its end, and so needs no tidying.
+    pub(crate) is_tidy: bool,
+    pub(crate) ignore_summary_totals: bool,
+}
+
+impl Cleanup<'_> {
+    pub(crate) async fn run(mut self, prepared: Option<Prepared>) -> CleanupReport {
+        let mut report = CleanupReport::default();
+        report.error = self.settle(prepared, &mut report).await.err();
+        report
+    }
+
+    async fn settle(
+        &mut self,
+        mut prepared: Option<Prepared>,
+        report: &mut CleanupReport,
+    ) -> Result<(), Error> {
+        let mut view = self.first_view().await?;
+        let mut scans = 1;
+        loop {
+            if self.hold_lost_refs(&view).await? {
+                view = self.view().await?;
+            }
+            report.pending.clone_from(&view.settlement.intents);
+            match self.delete_due(&view, prepared.take(), report).await {
+                // Another collector may have expired that snapshot and deleted its files meanwhile.
+                Err(Error::MissingRetained(_)) if scans < MOST_SCANS && report.deletions.is_empty() => {
+                    scans += 1;
+                    view = self.view().await?;
+                }
+                result => break result?,
+            }
+        }
+        if report.deletions.failed.count == 0 {
+            self.retire(&view, report).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn view(&self) -> Result<View, Error> {
+        self.table.view(Some(self.before), self.own.as_ref()).await
+    }
+
+    async fn first_view(&self) -> Result<View, Error> {
+        let view = self.view().await?;
+        let Some(own) = &self.own else { return Ok(view) };
+        if view.settlement.usable().any(|intent| intent.id == own.id) {
+            self.notice_lower_level(own, &view.settlement);
+            return Ok(view);
+        }
+        // Someone took us for dead, or abandoned the intent, while we were committing.
+        self.table.write_intent(own).await?;
+        self.view().await
+    }
+
+    fn notice_lower_level(&self, own: &Intent, settlement: &Settlement) {
+        for lower in settlement.usable().filter(|intent| intent.level < own.level) {
+            let named: HashSet<_> = lower.snapshot_ids().collect();
+            if own.snapshot_ids().any(|id| named.contains(&id)) {
+                self.table.observer.notice(Notice::LevelLowered { intent_id: lower.id.clone() });
+            }
+        }
+    }
+
+    async fn delete_due(
+        &self,
+        view: &View,
+        prepared: Option<Prepared>,
+        report: &mut CleanupReport,
+    ) -> Result<(), Error> {
+        if view.settlement.due.iter().all(|(_, level)| *level == CleanupLevel::None) {
+            return Ok(());
+        }
+        let live = |view: &View| Live {
+            metadata: view.metadata.clone(),
+            held: view.settlement.held.clone(),
+            loaded_ms: view.loaded_ms,
+        };
+        let reload = || async { Ok(live(&self.view().await?)) };
+        let (mut scan, first) = match prepared.filter(|prepared| prepared.serves(view)) {
+            Some(prepared) => (prepared.scan, live(view)),
+            None => (self.scan_due(view).await?.scan, reload().await?),
+        };
+        Deleting { table: self.table, scan: &mut scan, deletions: &mut report.deletions, reload }
+            .run(first)
+            .await
+    }
+
+    /// Plans afresh from the roots in the intents.
+    pub(super) async fn scan_due(&self, view: &View) -> Result<Prepared, Error> {
+        let Settlement { due, held, .. } = &view.settlement;
+        let due_ids: HashMap<_, _> = due.iter().map(|(root, level)| (root.snapshot.id(), *level)).collect();
+        let is_acted_on = |intent: &Intent| intent.snapshot_ids().any(|id| due_ids.contains_key(&id));
+        let is_overridden =
+            view.settlement.usable().any(|intent| intent.ignore_summary_totals && is_acted_on(intent));
+        let difference = Difference {
+            metadata: &view.metadata,
+            expired: due,
+            held,
+            missing: Missing::Done,
+            check_totals: !self.ignore_summary_totals && !is_overridden,
+            is_incremental: false,
+            retained_bytes: None,
+        };
+        let scan = self.table.cancel.or(difference.scan(self.table)).await?;
+        Ok(Prepared { scan, expired: due_ids })
+    }
+
+    async fn retire(&self, view: &View, report: &mut CleanupReport) -> Result<(), Error> {
+        for due in view.settlement.intents.iter().filter(|pending| pending.state == IntentState::Due) {
+            let is_tidy = self.is_tidy && self.own.as_ref().is_some_and(|own| own.id == due.id);
+            if let Some(committer) = self.table.committer.as_ref().filter(|_| !is_tidy)
+                && let Err(error) = self.table.retrying(|| committer.tidy(&view.metadata, &due.id)).await
+            {
+                self.table.observer.notice(Notice::NotTidied(error));
+            }
+            self.table.remove_intent(&due.id).await?;
+            report.pending.retain(|pending| pending.id != due.id);
+            report.finished.push(due.id.clone());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,218 @@
+//! Deleting a scan's garbage, tier by tier, against a state that is never more than moments old.
+
+use std::time::Duration;
+
+use calve_core::planner::Tier;
+use calve_core::{
+    DeleteBatch, ErrorKind, FileRef, FileTotals, KeptReason, PortError, RetryPolicy, SnapshotRoot, Tally,
+};
+use calve_core::{Refusal, TableMetadata};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+
+use crate::scan::Scan;
+use crate::{Error, Outcome, Phase, Table};
+
+const REVALIDATE_AFTER_MS: i64 = 30_000;
+/// Eight full batches are as much as one prefix of an object store takes.
+const MOST_BATCHES_IN_FLIGHT: usize = 8;
+const FAILURES_REPORTED: usize = 20;
+const DELETE_RETRY: RetryPolicy = RetryPolicy {
+    retries: 5,
+    min_wait: Duration::from_millis(200),
+    max_wait: Duration::from_secs(5),
+    total_timeout: Duration::from_secs(60),
+};
+
+/// What a run did with the garbage that it found.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Deletions {
+    /// Confirmed deletes only.
+    pub deleted: FileTotals,
+    /// Files left on purpose, by reason.
+    pub kept: Vec<(KeptReason, Tally)>,
+    /// Files that could not be deleted.
+    pub failed: Tally,
+    /// The first few of those failures.
+    pub failures: Vec<PortError>,
+}
+
+impl Deletions {
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    fn record(&mut self, table: &Table, file: FileRef<'_>, outcome: Outcome<'_>) {
+        table.observer.file(file, outcome);
+        match outcome {
+            Outcome::Deleted => self.deleted.add(file.kind, file.bytes),
+            Outcome::Kept(reason) => match self.kept.iter_mut().find(|(known, _)| known == reason) {
+                Some((_, tally)) => tally.add(file.bytes),
+                None => self.kept.push((reason.clone(), Tally { count: 1, bytes: file.bytes })),
+            },
+            Outcome::Failed(error) => {
+                self.failed.add(file.bytes);
+                if self.failures.len() < FAILURES_REPORTED {
+                    self.failures.push(error.clone());
+                }
+            }
+        }
+    }
+}
+
+/// What counts as retained, as of one load.
+pub(crate) struct Live {
+    pub(crate) metadata: TableMetadata,
+    pub(crate) held: Vec<SnapshotRoot>,
+    pub(crate) loaded_ms: i64,
+}
+
+/// One walk over a scan's garbage.
+pub(crate) struct Deleting<'a, Reload> {
+    pub(crate) table: &'a Table,
+    pub(crate) scan: &'a mut Scan,
+    pub(crate) deletions: &'a mut Deletions,
+    pub(crate) reload: Reload,
+}
+
+impl<Reload, Loading> Deleting<'_, Reload>
+where
+    Reload: Fn() -> Loading,
+    Loading: Future<Output = Result<Live, Error>>,
+{
+    /// Deletes what is dead in `live`, which must have been loaded after any commit.
+    ///
+    /// A failed delete never stops its tier, but holds back the later ones: they are the way to the file.
+    pub(crate) async fn run(mut self, mut live: Live) -> Result<(), Error> {
+        let mut result = Ok(());
+        let mut window = self.table.concurrency.min(MOST_BATCHES_IN_FLIGHT);
+        for tier in Tier::ALL {
+            let mut next = 0;
+            let is_open = self.deletions.failed.count == 0;
+            while is_open && result.is_ok() && next < self.scan.garbage.tier(tier).chunk_count() {
+                result = self.round(&mut live, tier, &mut next, &mut window).await;
+            }
+            if result.is_err() && self.deletions.is_empty() {
+                return result;
+            }
+            for index in next..self.scan.garbage.tier(tier).chunk_count() {
+                for file in self.scan.garbage.tier(tier).chunk(index)?.iter() {
+                    self.deletions.record(self.table, file, Outcome::Kept(&KeptReason::HeldBack));
+                }
+            }
+        }
+        for kept in self.scan.garbage.kept() {
+            for file in kept.files() {
+                self.deletions.record(self.table, file?.as_ref(), Outcome::Kept(kept.reason()));
+            }
+        }
+        result
+    }
+
+    /// Revalidates, then deletes from chunk `next` on until the tier is done or `live` has grown old.
+    async fn round(
+        &mut self,
+        live: &mut Live,
+        tier: Tier,
+        next: &mut usize,
+        window: &mut usize,
+    ) -> Result<(), Error> {
+        let Self { table, scan, deletions, reload } = self;
+        let is_old =
+            |live: &Live| table.clock.now_ms().abs_diff(live.loaded_ms) > REVALIDATE_AFTER_MS.unsigned_abs();
+        // Catching up may itself take long. A second look makes up for it; more could starve the deletes.
+        for _ in 0..2 {
+            if is_old(live) {
+                *live = reload().await?;
+            }
+            table.cancel.or(scan.subtract(table, &live.metadata, &live.held, tier)).await?;
+            if !is_old(live) {
+                break;
+            }
+        }
+        if tier == Tier::Content && !live.metadata.properties().gc_enabled()? {
+            return Err(Refusal::GcDisabled.into());
+        }
+        let clearance = scan.retained.clear(&live.metadata, &scan.roots, tier).ok_or_else(|| {
+            PortError::new(
+                ErrorKind::Other,
+                live.metadata.file(),
+                "bug: part of the table was not read as retained",
+            )
+        })?;
+        let done = deletions.deleted.total().count + deletions.failed.count;
+        table.observer.start(Phase::Delete, Some(scan.garbage.totals().total().count));
+        table.observer.advance(done);
+
+        let spool = scan.garbage.tier(tier);
+        let mut in_flight = FuturesUnordered::new();
+        let mut result = Ok(());
+        let first_wave = *next + *window;
+        loop {
+            while result.is_ok() && in_flight.len() < *window && *next < spool.chunk_count() {
+                if *next >= first_wave && is_old(live) {
+                    break;
+                }
+                match spool.chunk(*next) {
+                    _ if table.cancel.is_cancelled() => result = Err(Error::Interrupted),
+                    Err(error) => result = Err(error.into()),
+                    Ok(chunk) => {
+                        let keep = |file, reason| deletions.record(table, file, Outcome::Kept(&reason));
+                        in_flight.push(delete_batch(table, clearance.batch(chunk.iter(), keep)));
+                        *next += 1;
+                    }
+                }
+            }
+            // Batches in flight are always awaited, so that every delete is accounted for.
+            let Some((batch, outcomes, was_throttled)) = in_flight.next().await else { return result };
+            let widest = table.concurrency.min(MOST_BATCHES_IN_FLIGHT);
+            *window = if was_throttled { window.div_ceil(2) } else { widest.min(*window + 1) };
+            for (file, outcome) in batch.files().zip(&outcomes) {
+                match outcome {
+                    Ok(()) => deletions.record(table, file, Outcome::Deleted),
+                    Err(error) if error.kind() == ErrorKind::Refused => {
+                        deletions.record(table, file, Outcome::Kept(&KeptReason::Unaddressable));
+                    }
+                    Err(error) => deletions.record(table, file, Outcome::Failed(error)),
+                }
+            }
+            table.observer.advance(outcomes.len() as u64);
+        }
+    }
+}
+
+/// Deletes a batch, sending only its transient failures again. Also says whether the store throttled.
+async fn delete_batch(table: &Table, batch: DeleteBatch) -> (DeleteBatch, Vec<Result<(), PortError>>, bool) {
+    let is_retryable = |outcome: &Result<(), PortError>| outcome.as_ref().is_err_and(PortError::is_retryable);
+    let mut outcomes = delete_once(table, &batch).await;
+    let mut was_throttled = false;
+    let mut backoff = table.backoff(DELETE_RETRY);
+    while outcomes.iter().any(is_retryable) && backoff.wait().await {
+        was_throttled |=
+            outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(|e| e.kind() == ErrorKind::Throttled));
+        let again = delete_once(table, &batch.subset(|at| is_retryable(&outcomes[at]))).await;
+        outcomes
+            .iter_mut()
+            .filter(|outcome| is_retryable(outcome))
+            .zip(again)
+            .for_each(|(old, new)| *old = new);
+    }
+    (batch, outcomes, was_throttled)
+}
+
+async fn delete_once(table: &Table, batch: &DeleteBatch) -> Vec<Result<(), PortError>> {
+    if batch.paths().is_empty() {
+        return Vec::new();
+    }
+    let outcomes = table.deleter.delete(batch).await;
+    if outcomes.len() == batch.paths().len() {
+        return outcomes
+            .into_iter()
+            .map(|outcome| outcome.or_else(|e| if e.is_not_found() { Ok(()) } else { Err(e) }))
+            .collect();
+    }
+    // Outcomes that cannot be matched to paths confirm nothing.
+    let message = format!("the deleter gave {} outcomes for {} paths", outcomes.len(), batch.paths().len());
+    batch.paths().iter().map(|path| Err(PortError::new(ErrorKind::Other, path, &message))).collect()
+}

@@ -1,0 +1,86 @@
+//! Steps 2 to 5, in their order.
+
+use std::sync::Arc;
+
+use calve_core::{Committer, Intent, Refusal, Removal};
+
+use super::ExpiryPlan;
+use crate::cleanup::Cleanup;
+use crate::{CleanupReport, Error, Garbage, Status};
+
+/// What an expiry did. The commit and the cleanup succeed or fail separately.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ExpiryReport {
+    /// What has left the metadata. Less than planned, if a ref saved a snapshot meanwhile.
+    pub removal: Removal,
+    /// The files, including those of earlier runs that were due.
+    pub cleanup: CleanupReport,
+    /// With a grace period, the files that a later run will find dead if nothing changes.
+    pub deferred: Option<Garbage>,
+}
+
+impl ExpiryReport {
+    /// How far it got.
+    pub fn status(&self) -> Status {
+        self.cleanup.status()
+    }
+}
+
+impl ExpiryPlan {
+    /// Commits the expiry and deletes its files, along with those of earlier runs that are due.
+    ///
+    /// It can only do less than the plan: the table is checked again before the commit and before deleting.
+    pub async fn apply(mut self) -> Result<ExpiryReport, Error> {
+        let table = self.table.clone();
+        let committer = table.committer.clone().ok_or(Refusal::ReadOnly)?;
+        let before = self.metadata.clone();
+        let ignore_summary_totals = self.options.ignore_summary_totals;
+        let cleanup =
+            |own, is_tidy| Cleanup { table: &table, before: &before, own, is_tidy, ignore_summary_totals };
+        if self.removal.is_empty() {
+            let cleanup = if self.intents.is_empty() {
+                Default::default()
+            } else {
+                cleanup(None, false).run(None).await
+            };
+            return Ok(ExpiryReport {
+                removal: self.removal,
+                cleanup: cleanup.into_result()?,
+                deferred: None,
+            });
+        }
+
+        // Before the commit, which takes away the only other record of these snapshots.
+        let intent = Arc::new(self.intent(&*committer));
+        table.declare(&intent).await?;
+        let landed = match self.commit(&*committer, &intent.id).await {
+            Ok(landed) => landed,
+            Err(error @ Error::CommitUnknown(_)) => return Err(error),
+            Err(error) => {
+                table.withdraw(&intent).await;
+                return Err(error);
+            }
+        };
+
+        let (prepared, deferred) = match self.options.grace.is_zero() {
+            true => (Some(self.prepared), None),
+            false => (None, Some(self.prepared.scan.garbage)),
+        };
+        let mut cleanup = cleanup(Some(intent), landed.is_tidy).run(prepared).await;
+        cleanup.error = landed.error.or(cleanup.error);
+        Ok(ExpiryReport { removal: landed.removal, cleanup, deferred })
+    }
+
+    fn intent(&self, committer: &dyn Committer) -> Intent {
+        let table = &self.table;
+        let mut intent = Intent::new(table.new_id(), &self.metadata, &table.rules, table.clock.now_ms());
+        let grace_ms = i64::try_from(self.options.grace.as_millis()).unwrap_or(i64::MAX);
+        intent.deadline_ms = intent.created_ms.saturating_add(grace_ms);
+        intent.level = self.options.cleanup;
+        intent.skip_missing = self.options.skip_missing;
+        intent.ignore_summary_totals = self.options.ignore_summary_totals;
+        intent.check_refs = committer.may_drop_refs();
+        intent.removing(&self.metadata, &self.selection)
+    }
+}

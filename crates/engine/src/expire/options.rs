@@ -1,0 +1,37 @@
+use std::time::Duration;
+
+use calve_core::{CleanupLevel, Limits, Retention};
+
+/// How much of the retained side to read. Both give the same files on a valid table.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Strategy {
+    /// Read every retained manifest.
+    #[default]
+    Reachable,
+    /// On linear history, skip the data manifests that cannot hold a candidate. It relies on a path being
+    /// live at most once in a snapshot, so on a table with duplicate entries it can delete a live file.
+    Incremental,
+}
+
+/// The options of [`Table::expire`](crate::Table::expire).
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ExpireOptions {
+    /// Which snapshots expire.
+    pub retention: Retention,
+    /// Which of their files go.
+    pub cleanup: CleanupLevel,
+    /// How those are found.
+    pub strategy: Strategy,
+    /// Leaves the files to a run this much later, so that running queries can finish. Needs a journal.
+    pub grace: Duration,
+    /// Refuses a larger plan.
+    pub limits: Limits,
+    /// Also removes the schemas and partition specs that nothing uses.
+    pub clean_expired_metadata: bool,
+    /// Goes on when a list or manifest that only expiring snapshots need is missing.
+    pub skip_missing: bool,
+    /// Goes on when a snapshot's summary counts more files than its manifests hold.
+    pub ignore_summary_totals: bool,
+}

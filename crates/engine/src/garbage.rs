@@ -1,0 +1,123 @@
+//! The result of a scan.
+
+use calve_core::planner::{Tier, Verdict};
+use calve_core::{FileKind, FileRef, FileTotals, KeptReason, PortError, Tally};
+
+use crate::spool::Spool;
+
+/// One file of a plan.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GarbageFile {
+    /// The path as recorded or listed.
+    pub path: String,
+    /// What the file is.
+    pub kind: FileKind,
+    /// Its size.
+    pub bytes: u64,
+}
+
+impl GarbageFile {
+    /// A borrowed view.
+    pub fn as_ref(&self) -> FileRef<'_> {
+        FileRef::new(&self.path, self.kind, self.bytes)
+    }
+}
+
+/// The files that nothing retained reaches, each once. Large sets live in a temporary file.
+#[derive(Debug)]
+pub struct Garbage {
+    dead: [Spool; Tier::ALL.len()],
+    totals: FileTotals,
+    kept: Vec<KeptFiles>,
+    memory_limit: u64,
+}
+
+/// Files that nothing is known to reach, but that stay for one reason.
+#[derive(Debug)]
+pub struct KeptFiles {
+    reason: KeptReason,
+    tally: Tally,
+    spool: Spool,
+}
+
+impl Garbage {
+    pub(crate) fn new(memory_limit: u64) -> Self {
+        let dead = Tier::ALL.map(|_| Spool::new(memory_limit));
+        Self { dead, totals: FileTotals::default(), kept: Vec::new(), memory_limit }
+    }
+
+    pub(crate) fn add(&mut self, file: FileRef<'_>, verdict: Verdict) -> Result<(), PortError> {
+        match verdict {
+            Verdict::Live | Verdict::Skipped => Ok(()),
+            Verdict::Dead => {
+                self.totals.add(file.kind, file.bytes);
+                self.dead[Tier::of(file.kind) as usize].push(file)
+            }
+            Verdict::Kept(reason) => {
+                let position = self.kept.iter().position(|kept| kept.reason == reason).unwrap_or_else(|| {
+                    self.kept.push(KeptFiles {
+                        reason,
+                        tally: Tally::default(),
+                        spool: Spool::new(self.memory_limit),
+                    });
+                    self.kept.len() - 1
+                });
+                self.kept[position].tally.add(file.bytes);
+                self.kept[position].spool.push(file)
+            }
+        }
+    }
+
+    pub(crate) fn tier(&self, tier: Tier) -> &Spool {
+        &self.dead[tier as usize]
+    }
+
+    /// The number and size of the files to delete, by kind.
+    pub fn totals(&self) -> &FileTotals {
+        &self.totals
+    }
+
+    /// The files to delete, in the order of deletion.
+    pub fn files(&self) -> impl Iterator<Item = Result<GarbageFile, PortError>> {
+        self.dead.iter().flat_map(files)
+    }
+
+    /// The files to delete of one kind.
+    pub fn files_of(&self, kind: FileKind) -> impl Iterator<Item = Result<GarbageFile, PortError>> {
+        files(self.tier(Tier::of(kind)))
+            .filter(move |file| file.as_ref().map_or(true, |file| file.kind == kind))
+    }
+
+    /// The files that must not be deleted, by reason.
+    pub fn kept(&self) -> &[KeptFiles] {
+        &self.kept
+    }
+}
+
+impl KeptFiles {
+    /// Why they stay.
+    pub fn reason(&self) -> &KeptReason {
+        &self.reason
+    }
+
+    /// Their number and size.
+    pub fn tally(&self) -> Tally {
+        self.tally
+    }
+
+    /// The files.
+    pub fn files(&self) -> impl Iterator<Item = Result<GarbageFile, PortError>> {
+        files(&self.spool)
+    }
+}
+
+fn files(spool: &Spool) -> impl Iterator<Item = Result<GarbageFile, PortError>> {
+    let own = |file: FileRef<'_>| {
+        Ok(GarbageFile { path: file.path.to_owned(), kind: file.kind, bytes: file.bytes })
+    };
+    spool.chunks().flat_map(move |chunk| match chunk {
+        Ok(chunk) => chunk.iter().map(own).collect(),
+        Err(error) => vec![Err(error)],
+    })
+}

@@ -1,0 +1,72 @@
+//! Watching a run.
+
+use calve_core::{FileRef, KeptReason, PortError};
+
+/// A stretch of work that is worth a progress bar.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Phase {
+    /// Reading manifest lists.
+    ReadLists,
+    /// Reading manifests.
+    ReadManifests,
+    /// Listing files.
+    List,
+    /// Writing manifests.
+    WriteManifests,
+    /// Committing.
+    Commit,
+    /// Deleting files.
+    Delete,
+}
+
+/// What became of a garbage file in a real run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome<'a> {
+    /// It is confirmed gone.
+    Deleted,
+    /// It was left on purpose.
+    Kept(&'a KeptReason),
+    /// It could not be deleted.
+    Failed(&'a PortError),
+}
+
+/// Something that did not stop a run, but that its user should hear.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Notice {
+    /// This file of an expiring snapshot is missing, so the files that only it names stay as orphans.
+    SkippedMissing(String),
+    /// Another writer committed first, and the commit is tried again.
+    Conflict,
+    /// The incremental strategy does not apply, so the reachable one is used.
+    NotIncremental,
+    /// Another intent names the same snapshots at a lower level, and that level wins.
+    LevelLowered {
+        /// That intent.
+        intent_id: String,
+    },
+    /// The version that a commit replaced cannot be read, so a ref that it dropped would go unnoticed.
+    RefsUnchecked(PortError),
+    /// What an interrupted commit left behind could not be tidied; a sweep will find it.
+    NotTidied(PortError),
+}
+
+/// Hears what a run does. Calls come one at a time and should return quickly.
+#[allow(unused_variables)]
+pub trait Observer: Send + Sync {
+    /// A phase begins, with this many steps if that is known. It may end early, and may come again.
+    fn start(&self, phase: Phase, steps: Option<u64>) {}
+
+    /// The current phase has done this many more steps.
+    fn advance(&self, steps: u64) {}
+
+    /// A garbage file has met its outcome.
+    fn file(&self, file: FileRef<'_>, outcome: Outcome<'_>) {}
+
+    /// See [`Notice`].
+    fn notice(&self, notice: Notice) {}
+}
+
+/// Hears nothing.
+impl Observer for () {}

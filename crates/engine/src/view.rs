@@ -1,0 +1,86 @@
+//! A table and its intents, at one moment.
+
+use std::sync::Arc;
+
+use calve_core::{Intent, PendingIntent, PortError, Settlement, TableMetadata, check_clock};
+
+use crate::{Error, Table};
+
+pub(crate) struct View {
+    pub(crate) metadata: TableMetadata,
+    pub(crate) settlement: Settlement,
+    /// When the load began.
+    pub(crate) loaded_ms: i64,
+}
+
+impl Table {
+    /// Loads the table, which must be the one that `before` describes, and then its intents.
+    ///
+    /// In the other order, an expiry between the two would hide a snapshot from both. `own` is the
+    /// caller's intent, once its commit has a definite outcome.
+    pub(crate) async fn view(
+        &self,
+        before: Option<&TableMetadata>,
+        own: Option<&Arc<Intent>>,
+    ) -> Result<View, Error> {
+        let loaded_ms = self.clock.now_ms();
+        let metadata = match before {
+            Some(before) => self.reload(before).await?,
+            None => self.load().await?,
+        };
+        let intents = match &self.journal {
+            Some(journal) => {
+                let entries =
+                    self.cancel.or(async { Ok(self.retrying(|| journal.entries()).await?) }).await?;
+                entries.iter().map(|entry| PendingIntent::read(entry, &metadata)).collect()
+            }
+            None => own.map(|intent| PendingIntent::of(intent.clone(), String::new())).into_iter().collect(),
+        };
+        let own_id = own.map(|intent| intent.id.as_str());
+        let settlement = Settlement::new(&metadata, intents, &self.rules, loaded_ms, own_id);
+        Ok(View { metadata, settlement, loaded_ms })
+    }
+
+    /// A newer view, if a file went missing since `old` because another collector expired a snapshot.
+    /// Otherwise the table is damaged, and `error` stands.
+    pub(crate) async fn view_after_race(&self, old: &View, error: Error) -> Result<View, Error> {
+        let new = self.view(Some(&old.metadata), None).await?;
+        let has_lost_none =
+            old.metadata.snapshots().iter().all(|snapshot| new.metadata.contains(snapshot.id()));
+        if has_lost_none { Err(error) } else { Ok(new) }
+    }
+
+    pub(crate) async fn write_intent(&self, intent: &Intent) -> Result<(), PortError> {
+        let Some(journal) = &self.journal else { return Ok(()) };
+        let json = intent.to_json().map_err(|error| PortError::invalid(&intent.id, error))?;
+        self.retrying(|| journal.write(&intent.id, &json)).await
+    }
+
+    /// Writes an intent before any change, and uses the time that the store gave it to check this host's clock.
+    pub(crate) async fn declare(&self, intent: &Intent) -> Result<(), Error> {
+        let Some(journal) = &self.journal else { return Ok(()) };
+        let declared = async {
+            self.write_intent(intent).await?;
+            let entries = self.retrying(|| journal.entries()).await?;
+            let stored = entries.iter().find(|entry| entry.id == intent.id);
+            Ok(check_clock(intent.created_ms, stored.and_then(|entry| entry.modified_ms))?)
+        };
+        let result = declared.await;
+        if result.is_err() {
+            self.withdraw(intent).await;
+        }
+        result
+    }
+
+    pub(crate) async fn remove_intent(&self, id: &str) -> Result<(), PortError> {
+        let Some(journal) = &self.journal else { return Ok(()) };
+        self.retrying(|| journal.remove(id)).await
+    }
+
+    /// Takes back an intent that changed nothing. If that fails, a later run removes it when it is a day old.
+    pub(crate) async fn withdraw(&self, intent: &Intent) {
+        if let Err(error) = self.remove_intent(&intent.id).await {
+            tracing::debug!("the intent stays: {error}");
+        }
+    }
+}
