@@ -6,7 +6,7 @@ use std::sync::Arc;
 use calve_core::{PortError, async_trait};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::config::{CatalogConfig, Environment};
+use crate::config::{CatalogConfig, Environment, Kind};
 use crate::{Namespace, OpenedTable, Settings, TableName};
 
 /// How many namespaces are listed at once.
@@ -45,14 +45,25 @@ impl Catalog {
     /// A name is looked up in `.pyiceberg.yaml` and the `PYICEBERG_CATALOG__…` variables. A URI is one of
     /// `sqlite:///…`, `postgresql://…`, their JDBC spellings, `http(s)://…` for REST, and `glue`.
     pub async fn connect(name_or_uri: Option<&str>, settings: &Settings) -> Result<Self, PortError> {
-        let config = CatalogConfig::resolve(name_or_uri, settings, &Environment::of_process())?;
+        Self::connect_in(&Environment::of_process(), name_or_uri, settings).await
+    }
+
+    pub(crate) async fn connect_in(
+        environment: &Environment,
+        name_or_uri: Option<&str>,
+        settings: &Settings,
+    ) -> Result<Self, PortError> {
+        let config = CatalogConfig::resolve(name_or_uri, settings, environment)?;
         crate::config::warn_of_unknown(&config.properties);
         match config.kind {
             #[cfg(any(feature = "sqlite", feature = "postgres"))]
-            crate::config::Kind::Sqlite | crate::config::Kind::Postgres => {
+            Kind::Sqlite | Kind::Postgres => {
                 Ok(Self(Arc::new(crate::sql::SqlCatalog::connect(config, settings).await?)))
             }
-            //REST
+            #[cfg(feature = "rest")]
+            Kind::Rest => Ok(Self(Arc::new(crate::rest::RestCatalog::connect(config, settings).await?))),
+            #[cfg(feature = "glue")]
+            Kind::Glue => Ok(Self(Arc::new(crate::glue::GlueCatalog::connect(config, settings).await?))),
             #[allow(unreachable_patterns, reason = "reached in a build without some catalog")]
             other => Err(other.not_built()),
         }

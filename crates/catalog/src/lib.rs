@@ -27,12 +27,20 @@ mod config;
 mod errors;
 mod files;
 mod folder;
+#[cfg(feature = "glue")]
+mod glue;
+#[cfg(any(feature = "glue", feature = "rest"))]
+mod http;
 mod name;
 mod placement;
 mod pointer;
+#[cfg(feature = "rest")]
+mod rest;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
 mod table;
+#[cfg(test)]
+mod tests;
 mod versions;
 
 pub use catalog::Catalog;

@@ -90,6 +90,16 @@ pub(crate) fn given_properties(settings: &Settings) -> Properties {
     settings.properties.iter().map(|(name, value)| (key(name.trim()), value.clone())).collect()
 }
 
+/// A switch, in any of the spellings that pyiceberg takes.
+pub(crate) fn flag(properties: &Properties, key: &str) -> Result<Option<bool>, PortError> {
+    let parse = |value: &String| match value.trim().to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" | "t" | "y" => Ok(true),
+        "false" | "no" | "off" | "0" | "f" | "n" => Ok(false),
+        _ => Err(config(key, format!("{value:?} is neither true nor false"), "Write true or false.")),
+    };
+    properties.get(key).map(parse).transpose()
+}
+
 fn unknown_catalog(name: Option<&str>, sources: &Sources) -> PortError {
     let names = sources.catalog_names().join(", ");
     let hint = match &sources.file {

@@ -1,0 +1,172 @@
+//! The AWS Glue Data Catalog.
+
+mod client;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use calve_core::{CommitOutcome, PortError, async_trait};
+use calve_store::Storage;
+use serde_json::{Value, json};
+
+use self::client::Client;
+use crate::catalog::Backend;
+use crate::config::{CatalogConfig, flag};
+use crate::errors::{config, is_a_view, refused};
+use crate::files::MetadataFiles;
+use crate::pointer::{Pointer, PointerTable};
+use crate::table::Properties;
+use crate::{Namespace, OpenedTable, Settings, TableName, http};
+
+/// The fields of a `Table` that a `TableInput` lacks. All others go back as they came, future ones too.
+const READ_ONLY: [&str; 12] = [
+    "CatalogId",
+    "CreateTime",
+    "CreatedBy",
+    "DatabaseName",
+    "IcebergTableMetadata",
+    "IsMaterializedView",
+    "IsMultiDialectView",
+    "IsRegisteredWithLakeFormation",
+    "RLSProperties",
+    "Status",
+    "UpdateTime",
+    "VersionId",
+];
+
+pub(crate) struct GlueCatalog {
+    client: Arc<Client>,
+    skip_archive: bool,
+    files: MetadataFiles,
+    properties: Properties,
+}
+
+impl GlueCatalog {
+    pub(crate) async fn connect(catalog: CatalogConfig, settings: &Settings) -> Result<Self, PortError> {
+        let properties = catalog.properties;
+        Ok(Self {
+            skip_archive: flag(&properties, "glue.skip-archive")?.unwrap_or(true),
+            client: Arc::new(Client::new(&properties).await?),
+            files: MetadataFiles::new(Storage::new(properties.clone())?, &settings.path_map),
+            properties,
+        })
+    }
+
+    /// The names of the items in `list` that `keep` picks, over all pages.
+    async fn names(
+        &self,
+        action: &str,
+        subject: &str,
+        mut input: Value,
+        list: &str,
+        keep: fn(&Value) -> bool,
+    ) -> Result<Vec<String>, PortError> {
+        let (mut names, mut seen) = (Vec::new(), HashSet::new());
+        loop {
+            let page = self.client.call(action, subject, input.clone()).await.map_err(|fault| fault.error)?;
+            let items = page[list].as_array().into_iter().flatten().filter(|item| keep(item));
+            names.extend(items.filter_map(|item| item["Name"].as_str()).map(str::to_owned));
+            match page["NextToken"].as_str() {
+                None | Some("") => return Ok(names),
+                Some(token) if seen.insert(token.to_owned()) => input["NextToken"] = token.into(),
+                Some(_) => return Err(http::unexpected(subject, "the same page twice")),
+            }
+        }
+    }
+}
+
+fn database(namespace: &Namespace) -> Result<&str, PortError> {
+    match namespace.levels() {
+        [database] => Ok(database),
+        _ => Err(config(namespace, "Glue has no nested namespaces", "Name a table as database.table.")),
+    }
+}
+
+fn table_type(table: &Value) -> String {
+    table["Parameters"]["table_type"].as_str().unwrap_or_default().to_lowercase()
+}
+
+#[async_trait]
+impl Backend for GlueCatalog {
+    async fn open(&self, table: &TableName) -> Result<OpenedTable, PortError> {
+        let pointer = GluePointer {
+            client: self.client.clone(),
+            database: database(table.namespace())?.to_owned(),
+            table: table.clone(),
+            skip_archive: self.skip_archive,
+        };
+        PointerTable::open(pointer, &self.files, &self.properties).await
+    }
+
+    async fn namespaces(&self) -> Result<Vec<Namespace>, PortError> {
+        let names = self.names("GetDatabases", "Glue", json!({}), "DatabaseList", |_| true).await?;
+        Ok(names.into_iter().map(|name| Namespace::new([name])).collect())
+    }
+
+    async fn tables(&self, namespace: &Namespace) -> Result<Vec<TableName>, PortError> {
+        let input = json!({"DatabaseName": database(namespace)?});
+        let is_iceberg = |table: &Value| table_type(table) == "iceberg" && !table["TargetTable"].is_object();
+        let names = self.names("GetTables", &namespace.to_string(), input, "TableList", is_iceberg).await?;
+        Ok(names.into_iter().map(|name| TableName::new(namespace.clone(), name)).collect())
+    }
+}
+
+struct GluePointer {
+    client: Arc<Client>,
+    database: String,
+    table: TableName,
+    skip_archive: bool,
+}
+
+#[async_trait]
+impl Pointer for GluePointer {
+    /// Glue's whole `Table`, since an update replaces all of it.
+    type Entry = Value;
+
+    async fn get(&self) -> Result<(String, Value), PortError> {
+        let (subject, input) =
+            (self.table.to_string(), json!({"DatabaseName": self.database, "Name": self.table.name()}));
+        let answer = self.client.call("GetTable", &subject, input).await.map_err(|fault| fault.error)?;
+        let table = answer.get("Table").ok_or_else(|| http::unexpected(&subject, "no `Table`"))?;
+        if table["TargetTable"].is_object() {
+            let hint = "Name the table that it links to, with its account as `glue.id`.";
+            return Err(config(subject, "this is a resource link", hint));
+        }
+        match (&*table_type(table), table["Parameters"]["metadata_location"].as_str()) {
+            ("iceberg", Some(location)) if !location.is_empty() => Ok((location.to_owned(), table.clone())),
+            (kind, _) if kind == "iceberg-view" || table["TableType"] == "VIRTUAL_VIEW" => {
+                Err(is_a_view(subject))
+            }
+            _ => Err(PortError::invalid(subject, "this is not an Iceberg table").with_hint(
+                "In Glue, an Iceberg table has the parameters table_type=ICEBERG and metadata_location.",
+            )),
+        }
+    }
+
+    async fn swap(&self, mut table: Value, from: &str, to: &str) -> Result<CommitOutcome, PortError> {
+        let Some(version) = table["VersionId"].as_str().map(str::to_owned) else {
+            return Err(refused(
+                &self.table,
+                "Glue gave no VersionId, so a commit could overwrite another writer's",
+                "Use an endpoint that versions its tables.",
+            ));
+        };
+        table["Parameters"]["metadata_location"] = to.into();
+        table["Parameters"]["previous_metadata_location"] = from.into();
+        if let Some(fields) = table.as_object_mut() {
+            fields.retain(|name, _| !READ_ONLY.contains(&name.as_str()));
+        }
+        let input = json!({
+            "DatabaseName": self.database,
+            "TableInput": table,
+            "VersionId": version,
+            "SkipArchive": self.skip_archive,
+        });
+        match self.client.call("UpdateTable", &self.table.to_string(), input).await {
+            Ok(_) => Ok(CommitOutcome::Committed),
+            Err(fault) if fault.code == "ConcurrentModificationException" => Ok(CommitOutcome::Conflict),
+            Err(fault) if fault.is_unclear => Ok(CommitOutcome::Unknown(fault.error)),
+            Err(fault) => Err(fault.error),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! What the REST and Glue clients share: one request, and what is known when it fails.
+
+use std::error::Error;
+use std::time::Duration;
+
+use calve_core::{ErrorKind, PortError};
+use reqwest::header::RETRY_AFTER;
+use reqwest::{Certificate, Client, Identity, Request, StatusCode, Url};
+
+use crate::codec::MAX_METADATA_BYTES;
+use crate::errors::config;
+use crate::table::Properties;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// The longest silence. A commit on a long history can take the server minutes.
+const READ_TIMEOUT: Duration = Duration::from_secs(300);
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const MAX_QUOTED_CHARS: usize = 400;
+
+/// How often a request that is safe to repeat is sent again.
+pub(crate) const RETRIES: u32 = 4;
+
+pub(crate) struct Reply {
+    pub(crate) status: StatusCode,
+    pub(crate) retry_after: Option<Duration>,
+    pub(crate) body: Vec<u8>,
+}
+
+/// A request without a whole answer.
+pub(crate) struct Failure {
+    pub(crate) error: PortError,
+    /// Whether the server may have seen it.
+    pub(crate) was_sent: bool,
+}
+
+impl From<PortError> for Failure {
+    fn from(error: PortError) -> Self {
+        Self { error, was_sent: false }
+    }
+}
+
+pub(crate) fn client(properties: &Properties) -> Result<Client, PortError> {
+    let read = |key: &str| {
+        let unreadable =
+            |path, error| config(path, error, format!("Set {key} to a PEM file that you may read."));
+        properties
+            .get(key)
+            .map(|path| std::fs::read(path).map_err(|error| unreadable(path, error)))
+            .transpose()
+    };
+    let bad = |error: reqwest::Error| {
+        config("TLS", causes(&error), "Check the system's certificates, ssl.cabundle and ssl.client.*.")
+    };
+    let mut builder = Client::builder()
+        .user_agent(concat!("calve/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(READ_TIMEOUT)
+        // A redirect turns a POST into a GET, whose answer would pass for a commit.
+        .redirect(reqwest::redirect::Policy::none());
+    if let Some(bundle) = read("ssl.cabundle")? {
+        builder = builder.tls_certs_only(Certificate::from_pem_bundle(&bundle).map_err(bad)?);
+    }
+    if let Some(certificate) = read("ssl.client.cert")? {
+        let pem = [certificate, read("ssl.client.key")?.unwrap_or_default()].join(&b'\n');
+        builder = builder.identity(Identity::from_pem(&pem).map_err(bad)?);
+    }
+    builder.build().map_err(bad)
+}
+
+/// Reads the address that the property `key` holds.
+pub(crate) fn url(key: &str, text: &str) -> Result<Url, PortError> {
+    Url::parse(text.trim())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(|| config(key, "this is not an HTTP address", "Write it as https://host[:port][/path]."))
+}
+
+/// The address without a password or a query, for messages.
+pub(crate) fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
+}
+
+pub(crate) async fn send(client: &Client, request: Request) -> Result<Reply, Failure> {
+    let subject = shown(request.url());
+    let failure = |error: reqwest::Error| Failure {
+        was_sent: !error.is_connect() && !error.is_builder(),
+        error: PortError::new(ErrorKind::Transient, &subject, causes(&error.without_url()))
+            .with_hint("Check the address, and that the catalog is up."),
+    };
+    let mut response = client.execute(request).await.map_err(failure)?;
+    let retry_after = response.headers().get(RETRY_AFTER).map(|value| {
+        Duration::from_secs(value.to_str().ok().and_then(|text| text.trim().parse().ok()).unwrap_or(1))
+    });
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(failure)? {
+        if (body.len() + chunk.len()) as u64 > MAX_METADATA_BYTES {
+            let error = unexpected(&subject, format!("more than {MAX_METADATA_BYTES} bytes"));
+            return Err(Failure { error, was_sent: true });
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Reply { status: response.status(), retry_after, body })
+}
+
+/// Waits before retry number `retry`, from 0.
+pub(crate) async fn pause(retry: u32, asked: Option<Duration>) {
+    let backoff = Duration::from_millis(50 << retry.min(10)).mul_f64(1.0 + fastrand::f64());
+    tokio::time::sleep(asked.unwrap_or_default().max(backoff).min(LONGEST_WAIT)).await;
+}
+
+/// Parses an answer. The error gives only a position, since the text there could be a credential.
+pub(crate) fn json<'a, T: serde::Deserialize<'a>>(subject: &str, body: &'a [u8]) -> Result<T, PortError> {
+    serde_json::from_slice(body).map_err(|error| {
+        let what = if error.is_data() { "JSON of another shape" } else { "not JSON" };
+        unexpected(subject, format!("{what} (line {}, column {})", error.line(), error.column()))
+    })
+}
+
+pub(crate) fn unexpected(subject: &str, what: impl std::fmt::Display) -> PortError {
+    PortError::invalid(subject, format!("unexpected answer: {what}"))
+        .with_hint("Check that the address is the catalog's, and that no proxy answers in its place.")
+}
+
+/// A server's words, on one short line that is safe for a terminal.
+pub(crate) fn quote(text: &str) -> String {
+    let line = text.trim().chars().map(|char| if char.is_control() { ' ' } else { char });
+    line.take(MAX_QUOTED_CHARS).collect()
+}
+
+fn causes(error: &(dyn Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |&error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

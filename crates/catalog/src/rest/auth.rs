@@ -1,0 +1,156 @@
+//! Who the client is: a bearer token, OAuth2 client credentials, or a name and a password.
+
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use calve_core::{ErrorKind, PortError};
+use reqwest::Url;
+use reqwest::header::HeaderValue;
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use crate::errors::config;
+use crate::http;
+use crate::table::Properties;
+
+/// How long before its expiry a token is renewed, unless that is more than half of its life.
+const RENEW_AHEAD: Duration = Duration::from_secs(60);
+
+pub(super) struct Auth {
+    oauth: Option<OAuth>,
+    /// The `Authorization` header, and when to renew it.
+    current: Mutex<Option<(HeaderValue, Option<Instant>)>>,
+}
+
+#[derive(PartialEq)]
+struct OAuth {
+    server: Url,
+    form: Vec<(&'static str, String)>,
+    secret: String,
+}
+
+impl Auth {
+    pub(super) fn new(base: &Url, properties: &Properties) -> Result<Self, PortError> {
+        let get = |keys: &[&str]| {
+            // pyiceberg's file has `client_id` where its variables have `client-id`.
+            let find = |key: &&str| properties.get(*key).or_else(|| properties.get(&key.replace('-', "_")));
+            keys.iter().find_map(find).filter(|value| !value.trim().is_empty()).cloned()
+        };
+        let kind = get(&["auth.type", "rest.auth.type"]).unwrap_or_default().to_lowercase();
+        let (header, oauth) = match kind.trim() {
+            "none" | "noop" => (None, None),
+            "basic" => {
+                let name = get(&["auth.basic.username", "rest.auth.basic.username"]);
+                let password = get(&["auth.basic.password", "rest.auth.basic.password"]);
+                let (name, password) = name.zip(password).ok_or_else(|| {
+                    let hint = "Set auth.basic.username and auth.basic.password.";
+                    config("auth.type", "basic authentication needs a name and a password", hint)
+                })?;
+                (Some(header("Basic", &BASE64_STANDARD.encode(format!("{name}:{password}")))?), None)
+            }
+            "" | "oauth2" | "legacyoauth2" | "sigv4" => {
+                let token = get(&["token"]).map(|token| header("Bearer", &token)).transpose()?;
+                (token, OAuth::new(base, get)?)
+            }
+            other => {
+                let message = format!("authentication of type {other:?} is not supported");
+                return Err(config("auth.type", message, "Use oauth2, basic or sigv4, or give a `token`."));
+            }
+        };
+        Ok(Self { oauth, current: Mutex::new(header.map(|header| (header, None))) })
+    }
+
+    /// Keeps the token that `earlier` got, if it came from the same credentials.
+    pub(super) fn inherit(&mut self, earlier: Self) {
+        if self.oauth.is_some() && self.oauth == earlier.oauth {
+            self.current = earlier.current;
+        }
+    }
+
+    /// The `Authorization` header, and a new one in place of `rejected` if one can be had.
+    pub(super) async fn header(
+        &self,
+        client: &reqwest::Client,
+        rejected: Option<&HeaderValue>,
+    ) -> Result<Option<HeaderValue>, PortError> {
+        // Held across the request, so that many tables cause one renewal.
+        let mut current = self.current.lock().await;
+        let is_good = current.as_ref().is_some_and(|(header, renew_at)| {
+            Some(header) != rejected && renew_at.is_none_or(|due| Instant::now() < due)
+        });
+        if let Some(oauth) = self.oauth.as_ref().filter(|_| !is_good) {
+            *current = Some(oauth.fetch(client).await?);
+        }
+        Ok(current.as_ref().map(|(header, _)| header.clone()))
+    }
+}
+
+impl OAuth {
+    fn new(base: &Url, get: impl Fn(&[&str]) -> Option<String>) -> Result<Option<Self>, PortError> {
+        let (id, secret) = match (get(&["auth.oauth2.client-secret"]), get(&["credential"])) {
+            (Some(secret), _) => (get(&["auth.oauth2.client-id"]), secret),
+            (None, Some(credential)) => match credential.split_once(':') {
+                Some((id, secret)) => (Some(id.to_owned()), secret.to_owned()),
+                None => (None, credential),
+            },
+            (None, None) => return Ok(None),
+        };
+        let server = get(&["auth.oauth2.token-url", "oauth2-server-uri"]);
+        let server = match server.as_deref().unwrap_or("v1/oauth/tokens") {
+            absolute if absolute.contains("://") => absolute.to_owned(),
+            relative => format!("{}/{}", http::shown(base), relative.trim_start_matches('/')),
+        };
+        let fields = [
+            ("grant_type", Some("client_credentials".to_owned())),
+            ("client_id", id),
+            ("client_secret", Some(secret.clone())),
+            ("scope", get(&["auth.oauth2.scope", "scope"]).or(Some("catalog".to_owned()))),
+            ("audience", get(&["audience"])),
+            ("resource", get(&["resource"])),
+        ];
+        let form = fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        Ok(Some(Self { server: http::url("oauth2-server-uri", &server)?, form, secret }))
+    }
+
+    async fn fetch(&self, client: &reqwest::Client) -> Result<(HeaderValue, Option<Instant>), PortError> {
+        let subject = http::shown(&self.server);
+        let (asked_at, mut retry) = (Instant::now(), 0);
+        let reply = loop {
+            let request = client.post(self.server.clone()).form(&self.form).build();
+            let request =
+                request.map_err(|error| config(&subject, error.without_url(), "Check the address."))?;
+            match http::send(client, request).await {
+                Ok(reply) if retry == http::RETRIES || !is_passing(reply.status) => break reply,
+                Ok(reply) => http::pause(retry, reply.retry_after).await,
+                Err(failure) if retry == http::RETRIES => return Err(failure.error),
+                Err(_) => http::pause(retry, None).await,
+            }
+            retry += 1;
+        };
+        let answer: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+        let Some(token) = answer["access_token"].as_str().filter(|_| reply.status.is_success()) else {
+            let said = [&answer["error"], &answer["error_description"], &answer["error"]["message"]];
+            let said = said.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join(": ");
+            let said = if self.secret.is_empty() { said } else { said.replace(&self.secret, "…") };
+            let kind = if is_passing(reply.status) { ErrorKind::Transient } else { ErrorKind::Denied };
+            let message = format!("no token was issued ({}) {}", reply.status, http::quote(&said));
+            return Err(PortError::new(kind, subject, message.trim_end())
+                .with_hint("Check `credential`, `scope` and `oauth2-server-uri`."));
+        };
+        let seconds = &answer["expires_in"];
+        let life = seconds.as_u64().or_else(|| seconds.as_str()?.parse().ok()).map(Duration::from_secs);
+        let renew_at = life.and_then(|life| asked_at.checked_add(life - RENEW_AHEAD.min(life / 2)));
+        Ok((header("Bearer", token)?, renew_at))
+    }
+}
+
+fn is_passing(status: reqwest::StatusCode) -> bool {
+    status.is_server_error() || status.as_u16() == 429
+}
+
+pub(super) fn header(scheme: &str, secret: &str) -> Result<HeaderValue, PortError> {
+    let mut value = HeaderValue::from_str(&format!("{scheme} {}", secret.trim()))
+        .map_err(|_| config("token", "it holds a character that no header can", "Copy the token again."))?;
+    value.set_sensitive(true);
+    Ok(value)
+}

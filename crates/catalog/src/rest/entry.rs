@@ -1,0 +1,163 @@
+//! One table's resources on the server, and the credentials that come with them.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use calve_core::{PortError, TableMetadata, async_trait};
+use calve_store::{Grant, VendedCredentials, is_storage_property};
+use reqwest::header::HeaderValue;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::auth;
+use super::client::{Client, as_text, refuse_nessie};
+use super::status::status_error;
+use crate::errors::{is_a_view, no_such_table};
+use crate::http::{self, Reply};
+use crate::table::Properties;
+use crate::{TableName, files};
+
+pub(super) struct Entry {
+    pub(super) client: Arc<Client>,
+    pub(super) name: TableName,
+    /// The token that the last load gave for this table alone.
+    token: Mutex<Option<HeaderValue>>,
+}
+
+/// How to reach a table's files.
+#[derive(Clone)]
+pub(super) struct Access {
+    /// The storage properties of the table's `config`.
+    pub(super) config: Properties,
+    /// Prefixes, each with the properties for the files under it.
+    credentials: Vec<(String, Properties)>,
+}
+
+/// The answer to a load, a commit or a request for credentials.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct Answer<'a> {
+    #[serde(borrow)]
+    metadata: Option<&'a RawValue>,
+    metadata_location: Option<String>,
+    config: Option<Map<String, Value>>,
+    storage_credentials: Option<Vec<Credential>>,
+}
+
+#[derive(Deserialize)]
+struct Credential {
+    prefix: String,
+    config: Option<Map<String, Value>>,
+}
+
+impl Answer<'_> {
+    pub(super) fn metadata(&self, subject: &str) -> Result<TableMetadata, PortError> {
+        match (&self.metadata_location, self.metadata) {
+            (Some(file), Some(json)) if !file.is_empty() => files::parse(file, json.get().as_bytes()),
+            _ => Err(http::unexpected(subject, "no `metadata`, or no `metadata-location`")),
+        }
+    }
+
+    fn credentials(&mut self) -> Vec<(String, Properties)> {
+        let credentials = self.storage_credentials.take().into_iter().flatten();
+        credentials.map(|credential| (credential.prefix, as_text(credential.config))).collect()
+    }
+}
+
+impl Entry {
+    pub(super) fn new(client: Arc<Client>, name: TableName) -> Self {
+        Self { client, name, token: Mutex::default() }
+    }
+
+    pub(super) fn token(&self) -> Option<HeaderValue> {
+        self.token.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) async fn load(&self) -> Result<(TableMetadata, Access), PortError> {
+        // Whatever `snapshot-loading-mode` says: a snapshot that is left out looks expired.
+        let reply = self.fetch("all").await?;
+        let answer: Answer<'_> = http::json(&self.name.to_string(), &reply.body)?;
+        Ok((answer.metadata(&self.name.to_string())?, self.access(answer)?))
+    }
+
+    async fn fetch(&self, snapshots: &str) -> Result<Reply, PortError> {
+        let url = self.client.resource(&self.client.table_path(&self.name), &[("snapshots", snapshots)])?;
+        let reply = self.client.get(&url, None).await?;
+        match reply.status.as_u16() {
+            200..=299 => Ok(reply),
+            404 if self.is_view().await => Err(is_a_view(&self.name)),
+            _ => Err(self.error(&reply)),
+        }
+    }
+
+    async fn is_view(&self) -> bool {
+        let path = self.client.table_path(&self.name).replacen("/tables/", "/views/", 1);
+        let Ok(url) = self.client.resource(&path, &[]) else { return false };
+        self.client.get(&url, None).await.is_ok_and(|reply| reply.status.is_success())
+    }
+
+    pub(super) fn error(&self, reply: &Reply) -> PortError {
+        match reply.status.as_u16() {
+            404 => no_such_table(&self.name, &self.client.name()),
+            _ => status_error(&self.name.to_string(), reply),
+        }
+    }
+
+    fn access(&self, mut answer: Answer<'_>) -> Result<Access, PortError> {
+        let mut config = as_text(answer.config.take());
+        refuse_nessie(&self.name.to_string(), &config)?;
+        let token = config.get("token").map(|token| auth::header("Bearer", token)).transpose()?;
+        *self.token.lock().unwrap_or_else(PoisonError::into_inner) = token;
+        config.retain(|key, _| is_storage_property(key));
+        Ok(Access { config, credentials: answer.credentials() })
+    }
+
+    /// New credentials in place of `old`: from their own resource where the server has it, else from a load.
+    async fn renew(&self, old: Access) -> Result<Access, PortError> {
+        if !old.credentials.is_empty() {
+            let url =
+                self.client.resource(&format!("{}/credentials", self.client.table_path(&self.name)), &[])?;
+            let reply = self.client.get(&url, self.token().as_ref()).await?;
+            let answer =
+                serde_json::from_slice::<Answer<'_>>(&reply.body).ok().filter(|_| reply.status.is_success());
+            let credentials = answer.map(|mut answer| answer.credentials()).unwrap_or_default();
+            if !credentials.is_empty() {
+                // The keys in `config` are as old as the ones just replaced.
+                let mut config = old.config;
+                config.retain(|key, _| credentials.iter().all(|(_, new)| !new.contains_key(key)));
+                return Ok(Access { config, credentials });
+            }
+        }
+        self.access(http::json(&self.name.to_string(), &self.fetch("refs").await?.body)?)
+    }
+}
+
+/// Hands a table's storage the credentials that the catalog vends.
+pub(super) struct Vendor {
+    entry: Arc<Entry>,
+    /// The latest answer, and whether it has been handed out.
+    state: tokio::sync::Mutex<(Access, bool)>,
+}
+
+impl Vendor {
+    /// `None` if the catalog has nothing to say about this table's storage.
+    pub(super) fn new(entry: Arc<Entry>, access: Access) -> Option<Self> {
+        let is_empty = access.config.is_empty() && access.credentials.is_empty();
+        (!is_empty).then(|| Self { entry, state: (access, false).into() })
+    }
+}
+
+#[async_trait]
+impl VendedCredentials for Vendor {
+    async fn grants(&self) -> Result<Vec<Grant>, PortError> {
+        let mut state = self.state.lock().await;
+        let (access, was_used) = &mut *state;
+        if std::mem::replace(was_used, true) {
+            *access = self.entry.renew(access.clone()).await?;
+        }
+        let specific = access.credentials.iter().map(|(prefix, own)| {
+            Grant::new(prefix, access.config.clone().into_iter().chain(own.clone()).collect())
+        });
+        Ok([Grant::new("", access.config.clone())].into_iter().chain(specific).collect())
+    }
+}

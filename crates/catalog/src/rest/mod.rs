@@ -1,0 +1,152 @@
+//! The REST catalog.
+
+mod auth;
+mod client;
+mod entry;
+mod signer;
+mod status;
+mod table;
+mod updates;
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use calve_core::{PathMap, PortError, async_trait};
+use calve_store::Storage;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+
+use self::client::Client;
+use self::entry::{Entry, Vendor};
+use self::status::status_error;
+use self::table::RestTable;
+use crate::catalog::{Backend, LISTING_CONCURRENCY};
+use crate::config::{CatalogConfig, given_properties};
+use crate::errors::missing;
+use crate::files::MetadataFiles;
+use crate::http::{self, Reply};
+use crate::table::Properties;
+use crate::{Namespace, OpenedTable, Settings, TableName};
+
+/// Deeper than this, a server is taken to be listing namespaces as their own children.
+const MAX_LEVELS: usize = 32;
+
+pub(crate) struct RestCatalog {
+    client: Arc<Client>,
+    /// The catalog's properties, and over them what the user has just typed.
+    properties: Properties,
+    storage: Storage,
+    path_map: PathMap,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Page {
+    namespaces: Option<Vec<Vec<String>>>,
+    identifiers: Option<Vec<Identifier>>,
+    next_page_token: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Identifier {
+    name: String,
+}
+
+impl RestCatalog {
+    pub(crate) async fn connect(catalog: CatalogConfig, settings: &Settings) -> Result<Self, PortError> {
+        let client = Arc::new(Client::connect(catalog.uri()?, &catalog.properties).await?);
+        let mut properties = client.properties.clone();
+        properties.extend(given_properties(settings));
+        let storage = Storage::new(properties.clone())?;
+        Ok(Self { client, properties, storage, path_map: settings.path_map.clone() })
+    }
+
+    /// All pages of a listing, or the answer that turned it down.
+    async fn pages(&self, path: &str, query: &[(&str, &str)]) -> Result<Result<Vec<Page>, Reply>, PortError> {
+        let size = self.client.properties.get("rest-page-size").map(|size| ("pageSize", size.trim()));
+        let (mut pages, mut token, mut seen) = (Vec::new(), String::new(), HashSet::new());
+        loop {
+            let query = [query, &[("pageToken", &token)], size.as_slice()].concat();
+            let url = self.client.resource(path, &query)?;
+            let reply = self.client.get(&url, None).await?;
+            match reply.status.is_success() {
+                true => pages.push(http::json::<Page>(&http::shown(&url), &reply.body)?),
+                false if pages.is_empty() => return Ok(Err(reply)),
+                false => return Err(status_error(&http::shown(&url), &reply)),
+            }
+            token = pages.last().and_then(|page| page.next_page_token.clone()).unwrap_or_default();
+            if token.is_empty() {
+                return Ok(Ok(pages));
+            }
+            if !seen.insert(token.clone()) {
+                return Err(http::unexpected(&http::shown(&url), "the same page twice"));
+            }
+        }
+    }
+
+    async fn children(&self, parent: Namespace) -> Result<Vec<Namespace>, PortError> {
+        let (is_root, text) = (parent.levels().is_empty(), self.client.parent(&parent));
+        let pages = match self
+            .pages("namespaces", (!is_root).then_some(("parent", &*text)).as_slice())
+            .await?
+        {
+            Ok(pages) => pages,
+            // A catalog without nested namespaces, or one that has just dropped this one.
+            Err(reply) if !is_root && matches!(reply.status.as_u16(), 400 | 404 | 406 | 501) => Vec::new(),
+            Err(reply) => return Err(status_error(&self.client.name(), &reply)),
+        };
+        // Some servers ignore `parent`, or list a namespace as its own child.
+        let is_below = |levels: &Vec<String>| {
+            levels.len() > parent.levels().len() && levels.starts_with(parent.levels())
+        };
+        let levels = pages.into_iter().flat_map(|page| page.namespaces.unwrap_or_default());
+        Ok(levels.filter(is_below).map(Namespace::new).collect())
+    }
+}
+
+#[async_trait]
+impl Backend for RestCatalog {
+    async fn open(&self, table: &TableName) -> Result<OpenedTable, PortError> {
+        let entry = Arc::new(Entry::new(self.client.clone(), table.clone()));
+        let (metadata, access) = entry.load().await?;
+
+        let mut properties = access.config.clone();
+        properties.extend(self.properties.clone());
+        // Tables without credentials of their own share the catalog's connections.
+        let storage = match Vendor::new(entry.clone(), access) {
+            Some(vendor) => self.storage.clone().with_vended(Arc::new(vendor)),
+            None => self.storage.clone(),
+        };
+        let table = RestTable::new(entry, MetadataFiles::new(storage.clone(), &self.path_map));
+        table.check(&metadata).await?;
+        Ok(OpenedTable::new(table, storage, properties, metadata))
+    }
+
+    async fn namespaces(&self) -> Result<Vec<Namespace>, PortError> {
+        let (mut all, mut parents) = (BTreeSet::new(), vec![Namespace::default()]);
+        for _ in 0..=MAX_LEVELS {
+            let listings = stream::iter(parents).map(|parent| self.children(parent));
+            parents = listings.buffer_unordered(LISTING_CONCURRENCY).try_concat().await?;
+            parents.retain(|namespace| all.insert(namespace.clone()));
+            if parents.is_empty() {
+                return Ok(all.into_iter().collect());
+            }
+        }
+        Err(http::unexpected(&self.client.name(), format!("namespaces nest more than {MAX_LEVELS} deep")))
+    }
+
+    async fn tables(&self, namespace: &Namespace) -> Result<Vec<TableName>, PortError> {
+        match self.pages(&self.client.tables_path(namespace), &[]).await? {
+            Ok(pages) => {
+                let tables = pages.into_iter().flat_map(|page| page.identifiers.unwrap_or_default());
+                Ok(tables.map(|table| TableName::new(namespace.clone(), table.name)).collect())
+            }
+            Err(reply) if reply.status.as_u16() == 404 => Err(missing(
+                namespace,
+                format!("no such namespace in {}", self.client.name()),
+                "Check the name and its letter case.",
+            )),
+            Err(reply) => Err(status_error(&namespace.to_string(), &reply)),
+        }
+    }
+}

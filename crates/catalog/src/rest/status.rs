@@ -1,0 +1,46 @@
+//! What a status code means.
+
+use calve_core::{ErrorKind, PortError};
+use serde_json::Value;
+
+use crate::http::{self, Reply};
+
+/// Whether a change may have been made in spite of this answer.
+pub(super) fn is_unclear(reply: &Reply) -> bool {
+    reply.status.is_server_error() || matches!(reply.status.as_u16(), 302 | 303 | 408 | 499)
+}
+
+/// Whether the same request may work later.
+pub(super) fn may_pass(reply: &Reply) -> bool {
+    matches!(kind(reply), ErrorKind::Transient | ErrorKind::Throttled)
+}
+
+fn kind(reply: &Reply) -> ErrorKind {
+    match reply.status.as_u16() {
+        401 | 403 | 419 => ErrorKind::Denied,
+        429 => ErrorKind::Throttled,
+        408 | 500 | 502..=599 => ErrorKind::Transient,
+        _ => ErrorKind::Other,
+    }
+}
+
+/// The `message` of an error's body, or nothing.
+fn error_message(reply: &Reply) -> String {
+    let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+    http::quote(body["error"]["message"].as_str().or(body["message"].as_str()).unwrap_or_default())
+}
+
+pub(super) fn status_error(subject: &str, reply: &Reply) -> PortError {
+    let hint = match reply.status.as_u16() {
+        300..=399 => "Set `uri` to the address that the catalog has moved to.",
+        401 | 419 => "Set `token` or `credential`, or renew the one that is set.",
+        403 => "Ask the catalog's owner for the right to read and to commit to the table.",
+        408 | 429 | 500..=599 => "Try again later.",
+        _ => "The catalog's log may say more.",
+    };
+    let message = match error_message(reply) {
+        said if said.is_empty() => format!("the catalog answered {}", reply.status),
+        said => format!("the catalog answered {}: {said}", reply.status),
+    };
+    PortError::new(kind(reply), subject, message).with_hint(hint)
+}

@@ -1,0 +1,140 @@
+//! Authentication, and credentials for storage.
+
+use calve_core::ErrorKind;
+
+use super::rest::answer;
+use super::server::{Seen, Server};
+use super::*;
+
+fn identities(requests: &[Seen]) -> Vec<&str> {
+    requests.iter().map(|seen| seen.header("authorization")).collect()
+}
+
+/// Issues the tokens `t1`, `t2`, … and rejects those in `lapsed`.
+async fn oauth_server(expires_in: u64, lapsed: &'static [&str]) -> Server {
+    let mut issued = 0;
+    Server::start(move |seen| match &*seen.line {
+        "POST /v1/oauth/tokens" if !seen.body.contains("client_secret=s%3Ac") => {
+            (401, json!({"error": "invalid_client", "error_description": "hunter2 is wrong"}))
+        }
+        "POST /v1/oauth/tokens" => {
+            issued += 1;
+            (200, json!({"access_token": format!("t{issued}"), "expires_in": expires_in}))
+        }
+        line if line.contains("/tables/") && lapsed.contains(&seen.header("authorization")) => {
+            (419, json!({}))
+        }
+        _ => (200, answer(&table_json("/wh/t", 3))),
+    })
+    .await
+}
+
+#[tokio::test]
+async fn one_token_serves_many_tables_and_is_renewed_once_when_rejected() {
+    let server = oauth_server(3600, &["Bearer t1"]).await;
+    let catalog = connect(&server.uri, &settings(&[("credential", "ann:s:c")])).await.unwrap();
+    let name = TableName::parse("db.t").unwrap();
+    futures::future::try_join_all((0..20).map(|_| catalog.open(&name))).await.unwrap();
+    let form = "grant_type=client_credentials&client_id=ann&client_secret=s%3Ac&scope=catalog";
+    assert_eq!(server.seen("oauth").iter().map(|seen| &seen.body).collect::<Vec<_>>(), [form, form]);
+}
+
+#[tokio::test]
+async fn a_token_is_renewed_when_it_runs_out() {
+    let server = oauth_server(0, &[]).await;
+    let pyiceberg =
+        [("auth.type", "oauth2"), ("auth.oauth2.client_id", "ann"), ("auth.oauth2.client_secret", "s:c")];
+    open(&server.uri, &settings(&pyiceberg)).await.unwrap();
+    assert_eq!(identities(&server.seen("GET")), ["Bearer t1", "Bearer t2"]);
+}
+
+#[tokio::test]
+async fn no_error_shows_a_secret() {
+    let server = oauth_server(3600, &["Bearer hunter2"]).await;
+    for (uri, property, kind) in [
+        (server.uri.clone(), ("credential", "ann:hunter2"), ErrorKind::Denied),
+        (server.uri.clone(), ("token", "hunter2"), ErrorKind::Denied),
+        (server.uri.clone(), ("header.x-key", "hunter2\n2"), ErrorKind::Config),
+        ("http://ann:hunter2@127.0.0.1:9/?key=hunter2".into(), ("prefix", "p"), ErrorKind::Transient),
+    ] {
+        let settings = settings(&[property]);
+        let error = open(&uri, &settings).await.unwrap_err();
+        assert!(error.kind() == kind && !format!("{error:?} {settings:?}").contains("hunter2"), "{error:?}");
+    }
+}
+
+#[tokio::test]
+async fn sends_custom_headers_and_each_kind_of_identity() {
+    let server = oauth_server(3600, &[]).await;
+    let last = async |properties| {
+        open(&server.uri, &settings(properties)).await.unwrap();
+        server.seen("/tables/").pop().unwrap()
+    };
+    let seen = last(&[("token", "abc"), ("header.X-Tenant", "blue")]).await;
+    assert_eq!((seen.header("authorization"), seen.header("x-tenant")), ("Bearer abc", "blue"));
+    assert_eq!(seen.header("x-iceberg-access-delegation"), "vended-credentials");
+
+    let seen =
+        last(&[("auth.type", "basic"), ("auth.basic.username", "a"), ("auth.basic.password", "b")]).await;
+    assert_eq!(seen.header("authorization"), "Basic YTpi");
+    let seen = last(&[("header.x-iceberg-access-delegation", "")]).await;
+    assert_eq!(seen.header("x-iceberg-access-delegation"), "");
+
+    if cfg!(feature = "aws") {
+        let seen =
+            last(&[("token", "abc"), ("rest.sigv4-enabled", "True"), ("rest.signing-name", "glue")]).await;
+        assert!(seen.header("authorization").starts_with("AWS4-HMAC-SHA256 Credential=testkey/"));
+        assert!(seen.header("authorization").contains("/us-east-1/glue/aws4_request"));
+        assert_eq!(seen.header("original-authorization"), "Bearer abc");
+    }
+}
+
+#[tokio::test]
+async fn a_commit_uses_the_tables_own_token_while_it_lasts() {
+    let mut table = answer(&table_json("/wh/t", 3));
+    table["config"] = json!({"token": "own"});
+    let server = Server::start(move |seen| match seen.header("authorization") {
+        "Bearer own" => (401, json!({})),
+        _ => (200, table.clone()),
+    })
+    .await;
+    let table = open(&server.uri, &settings(&[("token", "general")])).await.unwrap();
+    assert_eq!(commit(&table, &expiry(1)).await, Ok(CommitOutcome::Committed));
+    assert_eq!(identities(&server.seen("POST")), ["Bearer own", "Bearer general"]);
+}
+
+#[tokio::test]
+async fn h27_vended_keys_that_lapse_are_renewed() {
+    for has_resource in [true, false] {
+        let store = Server::start(|seen| match seen.header("authorization").contains("Credential=new/") {
+            true => (200, json!("content")),
+            false => (403, json!({})),
+        })
+        .await;
+        let keys = |id| json!([{"prefix": "s3://b/t", "config": {"s3.access-key-id": id, "s3.secret-access-key": "s"}}]);
+        let catalog = Server::start(move |seen| {
+            let mut table = answer(&table_json("s3://b/t", 3));
+            table["storage-credentials"] = keys(if seen.line.ends_with("=refs") { "new" } else { "old" });
+            match seen.line.ends_with("/credentials") {
+                true if has_resource => (200, json!({"storage-credentials": keys("new")})),
+                true => (404, json!({})),
+                false => (200, table),
+            }
+        })
+        .await;
+        let table = open(&catalog.uri, &settings(&[("s3.endpoint", &store.uri)])).await.unwrap();
+        assert_eq!(table.storage.read("s3://b/t/f").await.unwrap(), "\"content\"");
+        assert!(identities(&store.seen("GET"))[0].contains("Credential=old/"));
+        assert_eq!(catalog.seen("=refs").len(), usize::from(!has_resource));
+    }
+}
+
+#[tokio::test]
+async fn remote_signing_is_refused_by_name() {
+    let mut table = answer(&table_json("s3://b/t", 3));
+    table["config"] = json!({"s3.remote-signing-enabled": "true"});
+    let server = Server::start(move |_| (200, table.clone())).await;
+    let settings = settings(&[("s3.endpoint", &server.uri)]);
+    let error = open(&server.uri, &settings).await.unwrap().storage.read("s3://b/t/f").await.unwrap_err();
+    assert!(error.to_string().contains("remote signing"), "{error}");
+}
