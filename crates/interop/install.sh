@@ -40,12 +40,17 @@ install_spark() {
     maven copy --file "$here/java/pom.xml" -Dartifact="$spark_runtime" -DoutputDirectory="$1" -Dmdep.stripVersion
 }
 
-conda_packages=(minio-server=2025.01.20.14.49.07 seaweedfs=4.18 postgresql=18)
-install_conda() {
+conda_forge() {
     need micromamba "it installs MinIO, SeaweedFS and PostgreSQL from conda-forge"
     rm -rf "$1"
-    micromamba create --quiet --yes --prefix "$1" --channel conda-forge "${conda_packages[@]}"
+    micromamba create --quiet --yes --prefix "$1" --channel conda-forge "${@:2}"
 }
+
+object_stores=(minio-server=2025.01.20.14.49.07 seaweedfs=4.18)
+install_conda() { conda_forge "$1" "${object_stores[@]}"; }
+
+postgres=postgresql=18
+install_postgres() { conda_forge "$1" "$postgres"; }
 
 azurite=azurite@3.37.0
 install_node() {
@@ -73,7 +78,8 @@ java_harness() {
 }
 
 servers() {
-    once conda "${conda_packages[*]}"
+    once conda "${object_stores[*]}"
+    once postgres "$postgres"
     once node "$azurite"
     once go "$fake_gcs"
     once spark "$spark_runtime"

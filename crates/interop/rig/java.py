@@ -30,6 +30,7 @@ class Java:
                 "-Xms256m",
                 "-Xmx2g",
                 "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+                "-Dorg.slf4j.simpleLogger.log.org.apache.iceberg.rest=off",
                 "-Duser.timezone=UTC",
                 "--class-path",
                 classpath,
@@ -92,3 +93,16 @@ class JavaTable:
     def rows(self, **only: list[int]) -> dict[int, list[int]]:
         """The sorted row ids of every snapshot, or of `snapshots`."""
         return {int(id): rows for id, rows in self("Tables.read", **only).items()}
+
+    def reachable(self) -> set[str]:
+        """Every file that a snapshot or a statistics entry reaches."""
+        return set(self("Tables.reachable"))
+
+    def location(self) -> str:
+        return str(self.metadata()["location"])
+
+    def head(self) -> int:
+        return int(self.metadata()["current-snapshot-id"])
+
+    def append(self, ids: list[int]) -> None:
+        self("Writes.append", ids=ids)

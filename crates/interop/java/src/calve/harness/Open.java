@@ -26,7 +26,7 @@ import org.apache.iceberg.hadoop.HadoopTables;
  * </ul>
  */
 final class Open {
-  private static final Configuration HADOOP = hadoop();
+  static final Configuration HADOOP = hadoop();
   private static final Map<JsonNode, Catalog> CATALOGS = new HashMap<>();
 
   private Open() {}
@@ -87,6 +87,9 @@ final class Open {
     Configuration configuration = new Configuration(false);
     configuration.setBoolean("fs.file.impl.disable.cache", true);
     configuration.setInt("dfs.replication", 1);
+    // The defaults would sleep 400 ms whenever a file on HDFS is closed.
+    configuration.setInt("dfs.client.block.write.locateFollowingBlock.initial.delay.ms", 5);
+    configuration.setInt("dfs.client.block.write.locateFollowingBlock.retries", 14);
     return configuration;
   }
 }

@@ -4,9 +4,17 @@ import com.fasterxml.jackson.databind.JsonNode;
 import java.io.IOException;
 import java.util.LinkedHashMap;
 import java.util.Map;
+import java.util.Set;
+import java.util.TreeSet;
 import org.apache.iceberg.BaseTable;
+import org.apache.iceberg.ContentFile;
 import org.apache.iceberg.ExpireSnapshots;
+import org.apache.iceberg.ManifestContent;
+import org.apache.iceberg.ManifestFile;
+import org.apache.iceberg.ManifestFiles;
+import org.apache.iceberg.ManifestReader;
 import org.apache.iceberg.PartitionSpec;
+import org.apache.iceberg.ReachableFileUtil;
 import org.apache.iceberg.Snapshot;
 import org.apache.iceberg.Table;
 import org.apache.iceberg.TableMetadata;
@@ -43,6 +51,26 @@ public final class Tables {
       }
     }
     return rows;
+  }
+
+  /** Every file that a snapshot or a statistics entry reaches. */
+  public static Set<String> reachable(JsonNode request) throws IOException {
+    Table table = Open.table(request);
+    Set<String> paths = new TreeSet<>(ReachableFileUtil.statisticsFilesLocations(table));
+    for (Snapshot snapshot : table.snapshots()) {
+      paths.add(snapshot.manifestListLocation());
+      for (ManifestFile manifest : snapshot.allManifests(table.io())) {
+        if (paths.add(manifest.path())) {
+          try (ManifestReader<? extends ContentFile<?>> files =
+              manifest.content() == ManifestContent.DATA
+                  ? ManifestFiles.read(manifest, table.io(), table.specs())
+                  : ManifestFiles.readDeleteManifest(manifest, table.io(), table.specs())) {
+            files.forEach(file -> paths.add(file.location()));
+          }
+        }
+      }
+    }
+    return paths;
   }
 
   /** Expires with the reachable cleanup, whatever the shape of the history. */

@@ -1,0 +1,190 @@
+"""Each kind of storage, seen through its own client rather than through calve."""
+
+import json
+import urllib.request
+import uuid
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote, urlencode
+
+import boto3
+
+from rig.disk import files
+from rig.java import Java
+from rig.proxy import Forward, Request, Response
+from rig.servers import ACCESS_KEY, AZURE_ACCOUNT, AZURE_KEY, REGION, SECRET_KEY
+
+BUCKET = "warehouse"
+
+
+def aws_client(service: str, endpoint: str) -> Any:
+    return boto3.client(
+        service,
+        endpoint_url=endpoint,
+        region_name=REGION,
+        aws_access_key_id=ACCESS_KEY,
+        aws_secret_access_key=SECRET_KEY,
+    )
+
+
+class Store(ABC):
+    root: str
+    """The location that tables go under."""
+    properties: dict[str, str]
+    """What calve needs to reach it."""
+
+    @property
+    def pyiceberg_properties(self) -> dict[str, str]:
+        return self.properties
+
+    def new_location(self) -> str:
+        return f"{self.root}/{uuid.uuid4().hex[:12]}"
+
+    @abstractmethod
+    def files(self, location: str) -> set[str]:
+        """The location of every file below `location`."""
+
+    @abstractmethod
+    def put(self, location: str, text: str) -> None: ...
+
+    def _key(self, location: str) -> str:
+        return location.removeprefix(f"{self.root}/")
+
+
+class Disk(Store):
+    def __init__(self, directory: Path) -> None:
+        self.root = str(directory)
+        self.properties = {}
+
+    def files(self, location: str) -> set[str]:
+        return {f"{location}/{name}" for name in files(Path(location))}
+
+    def put(self, location: str, text: str) -> None:
+        Path(location).parent.mkdir(parents=True, exist_ok=True)
+        Path(location).write_text(text)
+
+
+class S3(Store):
+    def __init__(self, endpoint: str, create: bool = True) -> None:
+        self.root = f"s3://{BUCKET}"
+        self.endpoint = endpoint
+        self.properties = {
+            "s3.endpoint": endpoint,
+            "s3.access-key-id": ACCESS_KEY,
+            "s3.secret-access-key": SECRET_KEY,
+            "s3.region": REGION,
+        }
+        self.java_properties = {
+            **self.properties,
+            "io-impl": "org.apache.iceberg.aws.s3.S3FileIO",
+            "s3.path-style-access": "true",
+            "client.region": REGION,
+        }
+        self.client = aws_client("s3", endpoint)
+        if create:
+            self.client.create_bucket(Bucket=BUCKET)
+
+    def files(self, location: str) -> set[str]:
+        pages = self.client.get_paginator("list_objects_v2").paginate(
+            Bucket=BUCKET, Prefix=f"{self._key(location)}/"
+        )
+        keys = (item["Key"] for page in pages for item in page.get("Contents", []))
+        return {f"{self.root}/{key}" for key in keys if not key.endswith("/")}
+
+    def put(self, location: str, text: str) -> None:
+        self.client.put_object(Bucket=BUCKET, Key=self._key(location), Body=text.encode())
+
+
+class Azure(Store):
+    def __init__(self, endpoint: str) -> None:
+        from azure.storage.blob import ContainerClient  # Slow to import.
+
+        self.root = f"abfss://{BUCKET}@{AZURE_ACCOUNT}.dfs.core.windows.net"
+        self.endpoint = endpoint
+        connection = (
+            f"DefaultEndpointsProtocol=http;AccountName={AZURE_ACCOUNT};"
+            f"AccountKey={AZURE_KEY};BlobEndpoint={endpoint};"
+        )
+        self.properties = {"adls.connection-string": connection}
+        self._client = ContainerClient.from_connection_string(connection, BUCKET)
+        self._client.create_container()
+
+    def files(self, location: str) -> set[str]:
+        names = self._client.list_blob_names(name_starts_with=f"{self._key(location)}/")
+        return {f"{self.root}/{name}" for name in names}
+
+    def put(self, location: str, text: str) -> None:
+        self._client.upload_blob(self._key(location), text.encode())
+
+
+class Gcs(Store):
+    """fake-gcs-server. calve reaches it through `front`, a proxy that runs `xml_uploads`."""
+
+    def __init__(self, endpoint: str, front: str) -> None:
+        self.root = f"gs://{BUCKET}"
+        self._endpoint = endpoint
+        self.properties = {
+            "gcs.service.host": front,
+            "gcs.oauth2.token": "dummy",
+            "gcs.oauth2.token-expires-at": "4102444800000",
+            "gcs.project-id": "test",
+        }
+        self._call("storage/v1/b", json.dumps({"name": BUCKET}))
+
+    @property
+    def pyiceberg_properties(self) -> dict[str, str]:
+        # pyarrow holds the GIL during some requests, so it cannot use a proxy in this process.
+        return {**self.properties, "gcs.service.host": self._endpoint}
+
+    def files(self, location: str) -> set[str]:
+        query = urlencode({"prefix": f"{self._key(location)}/"})
+        listing = self._call(f"storage/v1/b/{BUCKET}/o?{query}")
+        assert "nextPageToken" not in listing
+        return {f"{self.root}/{item['name']}" for item in listing.get("items", [])}
+
+    def put(self, location: str, text: str) -> None:
+        name = quote(self._key(location), safe="")
+        self._call(f"upload/storage/v1/b/{BUCKET}/o?uploadType=media&name={name}", text)
+
+    def _call(self, target: str, body: str | None = None) -> Any:
+        data = None if body is None else body.encode()
+        headers = {"content-type": "application/json"}
+        request = urllib.request.Request(f"{self._endpoint}/{target}", data, headers)
+        with urllib.request.urlopen(request) as reply:
+            return json.load(reply)
+
+
+def xml_uploads(request: Request, forward: Forward) -> Response:
+    """Turns the XML API's plain PUT, which the emulator lacks, into its JSON upload."""
+    if request.method != "PUT" or not request.path.startswith(f"/{BUCKET}/"):
+        return forward(request)
+    name = request.path.removeprefix(f"/{BUCKET}/")
+    target = f"/upload/storage/v1/b/{BUCKET}/o?uploadType=multipart"
+    if generation := request.headers.get("x-goog-if-generation-match"):
+        target += f"&ifGenerationMatch={generation}"
+    # Only the multipart form of the upload checks the generation.
+    boundary = uuid.uuid4().hex
+    description = json.dumps({"name": unquote(name)}).encode()
+    parts = [b"content-type: application/json\r\n\r\n" + description, b"\r\n" + request.body]
+    body = b"".join(f"--{boundary}\r\n".encode() + part + b"\r\n" for part in parts)
+    headers = {"content-type": f"multipart/related; boundary={boundary}"}
+    reply = forward(Request("POST", target, headers, body + f"--{boundary}--".encode()))
+    if reply.status != 200:
+        return reply
+    stored = reply.json()
+    return Response(200, b"", {"etag": stored["etag"], "x-goog-generation": stored["generation"]})
+
+
+class Hdfs(Store):
+    def __init__(self, java: Java, directory: Path) -> None:
+        self._java = java
+        self._authority = f"hdfs://127.0.0.1:{java.call('Hdfs.serve', directory=str(directory))}"
+        self.root = f"{self._authority}/{BUCKET}"
+        self.properties = {}
+
+    def files(self, location: str) -> set[str]:
+        return {self._authority + path for path in self._java.call("Hdfs.list", location=location)}
+
+    def put(self, location: str, text: str) -> None:
+        self._java.call("Hdfs.put", location=location, text=text)

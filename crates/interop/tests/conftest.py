@@ -1,0 +1,124 @@
+"""Servers start on first use and serve the whole session."""
+
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("rig")
+
+from rig import servers, stores  # noqa: E402
+from rig.calve import Calve  # noqa: E402
+from rig.catalogs import Sqlite  # noqa: E402
+from rig.java import Java  # noqa: E402
+from rig.proxy import Proxy, Response  # noqa: E402
+
+DUMMY_AWS = {
+    "AWS_ACCESS_KEY_ID": servers.ACCESS_KEY,
+    "AWS_SECRET_ACCESS_KEY": servers.SECRET_KEY,
+    "AWS_REGION": servers.REGION,
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_real_credentials(tmp_path_factory):
+    """Keeps the other engines away from the developer's cloud accounts and catalogs."""
+    nowhere = tmp_path_factory.mktemp("nowhere")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "PYICEBERG_", "HADOOP_")):
+                patch.delenv(name)
+        for name, value in DUMMY_AWS.items():
+            patch.setenv(name, value)
+        patch.setenv("AWS_CONFIG_FILE", str(nowhere / "config"))
+        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(nowhere / "credentials"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def tripwire():
+    """The HTTP proxy that calve is told to use for every host but loopback. It forwards nothing."""
+    with Proxy("", lambda *_: Response(403)) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def calve(tmp_path_factory, tripwire):
+    environment = {
+        **DUMMY_AWS,
+        "HTTP_PROXY": tripwire.url,
+        "HTTPS_PROXY": tripwire.url,
+        "NO_PROXY": "127.0.0.1,localhost",
+        "USER": "calve",
+    }
+    tripwire.requests.clear()
+    yield Calve(tmp_path_factory.mktemp("home"), environment)
+    assert [request.target for request in tripwire.requests] == [], "calve left loopback"
+
+
+@pytest.fixture(scope="session")
+def java(no_real_credentials):
+    with Java() as java:
+        yield java
+
+
+@pytest.fixture(scope="session")
+def sqlite(tmp_path_factory):
+    """Java's JDBC catalog, in the older table layout that Java creates."""
+    return Sqlite(tmp_path_factory.mktemp("sqlite") / "catalog.db")
+
+
+@pytest.fixture(scope="session")
+def disk(tmp_path_factory):
+    return stores.Disk(tmp_path_factory.mktemp("warehouse"))
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with servers.minio(tmp_path_factory.mktemp("minio")) as url:
+        yield stores.S3(url)
+
+
+@pytest.fixture(scope="session")
+def azurite(tmp_path_factory):
+    with servers.azurite(tmp_path_factory.mktemp("azurite")) as url:
+        yield stores.Azure(url)
+
+
+@pytest.fixture(scope="session")
+def gcs(tmp_path_factory):
+    with (
+        servers.fake_gcs(tmp_path_factory.mktemp("gcs")) as url,
+        Proxy(url, stores.xml_uploads) as front,
+    ):
+        yield stores.Gcs(url, front.url)
+
+
+@pytest.fixture(scope="session")
+def hdfs(tmp_path_factory, java):
+    return stores.Hdfs(java, tmp_path_factory.mktemp("hdfs"))
+
+
+@pytest.fixture(scope="session")
+def moto(tmp_path_factory):
+    with servers.moto(tmp_path_factory.mktemp("moto")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.postgres() as port:
+        yield port
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    with servers.seaweed(tmp_path_factory.mktemp("seaweed")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def rest(tmp_path_factory, java, minio):
+    """The URL of Java's REST servlet, over a JDBC catalog whose tables are on MinIO."""
+    backing = Sqlite(tmp_path_factory.mktemp("rest") / "catalog.db")
+    return f"http://127.0.0.1:{java.call('Rest.serve', catalog=backing.for_java(minio))}"
