@@ -1,5 +1,6 @@
 //! Tests through the public API, on the local disk, SQLite and loopback mocks.
 
+mod conformance;
 mod folder;
 #[cfg(feature = "glue")]
 mod glue;
