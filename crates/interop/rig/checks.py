@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol, Self
 
 from rig.calve import Run
+from rig.engines import PyTable
 from rig.java import JavaTable
 from rig.stores import Store
 
@@ -43,6 +44,16 @@ def write_with_java(table: JavaTable, delete_files: bool = True) -> list[int]:
     return [tagged, table("Writes.compact")]
 
 
+def write_with_pyiceberg(table: PyTable) -> list[int]:
+    """Writes garbage to an empty table. Returns the snapshots that stay."""
+    table.append([1, 2, 3, 4])
+    table.tag("audited")
+    tagged = table.head()
+    table.append([5, 6, 7, 8, 9])
+    table.delete(5)
+    return [tagged, table.head()]
+
+
 @dataclass(frozen=True)
 class Before:
     """A table's state before calve runs."""
@@ -66,7 +77,7 @@ class Before:
         assert self.table.rows() == self.rows
 
     def assert_expired(self, kept: list[int], run: Run | None = None) -> None:
-        """Only `kept` remain, with their rows and exactly their files; the table takes an append."""
+        """Only `kept` remain, with their rows and exactly their files. Appends still work."""
         assert self.table.rows() == {id: self.rows[id] for id in kept}
         assert content(self.store, self.location) == self.table.reachable()
         deleted = self.deleted()

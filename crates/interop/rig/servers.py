@@ -11,6 +11,7 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -141,6 +142,15 @@ class Seaweed:
     rest: str
     bucket: str
 
+    @property
+    def catalog_properties(self) -> dict[str, str]:
+        return {
+            "warehouse": f"s3://{self.bucket}/",
+            "rest.sigv4-enabled": "true",
+            "rest.signing-name": "s3",
+            "rest.signing-region": REGION,
+        }
+
 
 @contextmanager
 def seaweed(directory: Path) -> Iterator[Seaweed]:
@@ -175,9 +185,23 @@ def seaweed(directory: Path) -> Iterator[Seaweed]:
         yield server
 
 
+@dataclass(frozen=True)
+class Postgres:
+    """A server with the user `postgres`, whose password is SECRET_KEY."""
+
+    port: int
+
+    def new_database(self) -> str:
+        """Returns `host:port/name`."""
+        name = f"d{uuid.uuid4().hex}"
+        address = ["-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres"]
+        command = [str(installed("postgres/bin/createdb")), *address, name]
+        subprocess.run(command, env={"PGPASSWORD": SECRET_KEY}, check=True)
+        return f"127.0.0.1:{self.port}/{name}"
+
+
 @contextmanager
-def postgres() -> Iterator[int]:
-    """Yields the port of a server with the user `postgres`, whose password is SECRET_KEY."""
+def postgres() -> Iterator[Postgres]:
     (port,) = free_ports(1)
     with tempfile.TemporaryDirectory(prefix="calve-postgres-") as name:
         directory, prefix, user = Path(name), installed("postgres"), None
@@ -205,4 +229,4 @@ def postgres() -> Iterator[int]:
             user=user,
             stop=signal.SIGQUIT,
         ):
-            yield port
+            yield Postgres(port)

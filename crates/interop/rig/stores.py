@@ -4,6 +4,7 @@ import json
 import urllib.request
 import uuid
 from abc import ABC, abstractmethod
+from base64 import b64encode
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
@@ -46,7 +47,7 @@ class Store(ABC):
         """The location of every file below `location`."""
 
     @abstractmethod
-    def put(self, location: str, text: str) -> None: ...
+    def put(self, location: str, body: bytes) -> None: ...
 
     def _key(self, location: str) -> str:
         return location.removeprefix(f"{self.root}/")
@@ -60,9 +61,9 @@ class Disk(Store):
     def files(self, location: str) -> set[str]:
         return {f"{location}/{name}" for name in files(Path(location))}
 
-    def put(self, location: str, text: str) -> None:
+    def put(self, location: str, body: bytes) -> None:
         Path(location).parent.mkdir(parents=True, exist_ok=True)
-        Path(location).write_text(text)
+        Path(location).write_bytes(body)
 
 
 class S3(Store):
@@ -92,8 +93,8 @@ class S3(Store):
         keys = (item["Key"] for page in pages for item in page.get("Contents", []))
         return {f"{self.root}/{key}" for key in keys if not key.endswith("/")}
 
-    def put(self, location: str, text: str) -> None:
-        self.client.put_object(Bucket=BUCKET, Key=self._key(location), Body=text.encode())
+    def put(self, location: str, body: bytes) -> None:
+        self.client.put_object(Bucket=BUCKET, Key=self._key(location), Body=body)
 
 
 class Azure(Store):
@@ -114,8 +115,8 @@ class Azure(Store):
         names = self._client.list_blob_names(name_starts_with=f"{self._key(location)}/")
         return {f"{self.root}/{name}" for name in names}
 
-    def put(self, location: str, text: str) -> None:
-        self._client.upload_blob(self._key(location), text.encode())
+    def put(self, location: str, body: bytes) -> None:
+        self._client.upload_blob(self._key(location), body)
 
 
 class Gcs(Store):
@@ -130,7 +131,7 @@ class Gcs(Store):
             "gcs.oauth2.token-expires-at": "4102444800000",
             "gcs.project-id": "test",
         }
-        self._call("storage/v1/b", json.dumps({"name": BUCKET}))
+        self._call("storage/v1/b", json.dumps({"name": BUCKET}).encode())
 
     @property
     def pyiceberg_properties(self) -> dict[str, str]:
@@ -143,14 +144,13 @@ class Gcs(Store):
         assert "nextPageToken" not in listing
         return {f"{self.root}/{item['name']}" for item in listing.get("items", [])}
 
-    def put(self, location: str, text: str) -> None:
+    def put(self, location: str, body: bytes) -> None:
         name = quote(self._key(location), safe="")
-        self._call(f"upload/storage/v1/b/{BUCKET}/o?uploadType=media&name={name}", text)
+        self._call(f"upload/storage/v1/b/{BUCKET}/o?uploadType=media&name={name}", body)
 
-    def _call(self, target: str, body: str | None = None) -> Any:
-        data = None if body is None else body.encode()
+    def _call(self, target: str, body: bytes | None = None) -> Any:
         headers = {"content-type": "application/json"}
-        request = urllib.request.Request(f"{self._endpoint}/{target}", data, headers)
+        request = urllib.request.Request(f"{self._endpoint}/{target}", body, headers)
         with urllib.request.urlopen(request) as reply:
             return json.load(reply)
 
@@ -186,5 +186,5 @@ class Hdfs(Store):
     def files(self, location: str) -> set[str]:
         return {self._authority + path for path in self._java.call("Hdfs.list", location=location)}
 
-    def put(self, location: str, text: str) -> None:
-        self._java.call("Hdfs.put", location=location, text=text)
+    def put(self, location: str, body: bytes) -> None:
+        self._java.call("Hdfs.put", location=location, base64=b64encode(body).decode())

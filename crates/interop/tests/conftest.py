@@ -1,6 +1,7 @@
 """Servers start on first use and serve the whole session."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,7 @@ from rig.calve import Calve  # noqa: E402
 from rig.catalogs import Sqlite  # noqa: E402
 from rig.java import Java  # noqa: E402
 from rig.proxy import Proxy, Response  # noqa: E402
+from rig.spark import session as spark_session  # noqa: E402
 
 DUMMY_AWS = {
     "AWS_ACCESS_KEY_ID": servers.ACCESS_KEY,
@@ -107,8 +109,8 @@ def moto(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with servers.postgres() as port:
-        yield port
+    with servers.postgres() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
@@ -122,3 +124,9 @@ def rest(tmp_path_factory, java, minio):
     """The URL of Java's REST servlet, over a JDBC catalog whose tables are on MinIO."""
     backing = Sqlite(tmp_path_factory.mktemp("rest") / "catalog.db")
     return f"http://127.0.0.1:{java.call('Rest.serve', catalog=backing.for_java(minio))}"
+
+
+@pytest.fixture(scope="session")
+def spark(disk):
+    with spark_session(Path(disk.root)) as session:
+        yield session

@@ -36,11 +36,11 @@ public final class Hdfs {
     return paths;
   }
 
-  /** Writes {@code text} to the file at {@code location}. */
+  /** Writes the bytes {@code base64} to the file at {@code location}. */
   public static void put(JsonNode request) throws IOException {
     Path path = location(request);
     try (var out = system(path).create(path)) {
-      out.writeBytes(request.required("text").asText());
+      out.write(request.required("base64").binaryValue());
     }
   }
 

@@ -69,7 +69,7 @@ final class Open {
         });
   }
 
-  private static TableIdentifier identifier(JsonNode where) {
+  static TableIdentifier identifier(JsonNode where) {
     return TableIdentifier.parse(where.required("name").asText());
   }
 

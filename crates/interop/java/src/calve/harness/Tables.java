@@ -33,6 +33,13 @@ public final class Tables {
     Open.create(request, Orders.SCHEMA, spec, Json.strings(request.path("properties")));
   }
 
+  /** Adds the table to its catalog, at {@code metadata_file}. */
+  public static void register(JsonNode request) {
+    JsonNode where = request.required("table");
+    String file = request.required("metadata_file").asText();
+    Open.catalog(where).registerTable(Open.identifier(where), file);
+  }
+
   /** The current metadata as Java understands it, and its {@code metadata-file}. */
   public static JsonNode metadata(JsonNode request) throws IOException {
     TableMetadata current = ((BaseTable) Open.table(request)).operations().current();
