@@ -6,6 +6,7 @@
 mod error;
 mod files;
 mod intent;
+mod key_space;
 mod limits;
 mod metadata;
 mod paths;
@@ -18,6 +19,7 @@ pub use async_trait::async_trait;
 pub use error::{ErrorKind, PortError};
 pub use files::{FileBatch, FileKind, FileRef, ManifestContent, ManifestFile, ManifestList, Manifests};
 pub use intent::*;
+pub use key_space::KeySpace;
 pub use limits::{FileTotals, Limit, Limits, Tally, check_clock, check_same_table};
 pub use metadata::*;
 pub use paths::{Location, PathMap, PathRules, Roots};

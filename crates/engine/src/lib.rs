@@ -32,6 +32,7 @@ mod delete;
 mod error;
 mod expire;
 mod garbage;
+pub mod listing;
 mod observer;
 mod scan;
 mod spool;
