@@ -1,1 +1,5 @@
 //! The garbage collector for Apache Iceberg tables.
+
+mod inventory;
+
+pub use inventory::read_inventory;

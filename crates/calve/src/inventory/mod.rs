@@ -1,0 +1,143 @@
+//! Reads an inventory of files, which stands in for a listing.
+
+mod json_lines;
+mod table;
+mod text;
+mod time;
+
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Display;
+use std::path::Path;
+
+use calve_core::{ListedFile, PortError};
+
+/// The files in an inventory, read as they are needed. The first error ends them.
+///
+/// The inventory is CSV or JSON Lines, gzipped or not, with `file_path`, `last_modified` and optionally
+/// `size`. A time without a zone is UTC, a date alone means the end of that day, and a blank time is
+/// unknown. A date that can be read two ways is an error that names its line.
+pub fn read_inventory(
+    path: &Path,
+) -> Result<impl Iterator<Item = Result<ListedFile, PortError>> + Send + use<>, PortError> {
+    let name = path.display().to_string();
+    let (head, text) = text::open(path).map_err(|problem| problem.in_file(&name))?;
+    let mut rows: Box<dyn Rows> = if head.trim_ascii_start().starts_with(b"{") {
+        Box::new(json_lines::JsonLines::new(text))
+    } else {
+        Box::new(table::Table::new(&head, text).map_err(|problem| problem.in_file(&name))?)
+    };
+    let mut has_failed = false;
+    let files = std::iter::from_fn(move || {
+        let next = if has_failed { None } else { rows.next_file().transpose() }?;
+        has_failed = next.is_err();
+        Some(next.map_err(|problem| problem.in_file(&name)))
+    });
+    // Inventories of buckets include directory markers.
+    Ok(files.filter(|file| !file.as_ref().is_ok_and(|file| file.path.ends_with('/'))))
+}
+
+trait Rows: Send {
+    fn next_file(&mut self) -> Result<Option<ListedFile>, Problem>;
+}
+
+/// What is wrong with an inventory, and the remedy.
+struct Problem {
+    message: String,
+    hint: &'static str,
+}
+
+const FORMAT: &str = "Give CSV or JSON Lines in UTF-8, with file_path and last_modified for each file.";
+
+impl Problem {
+    fn new(message: impl Display, hint: &'static str) -> Self {
+        Self { message: message.to_string(), hint }
+    }
+
+    fn unreadable(error: impl Display) -> Self {
+        Self::new(
+            format!("cannot be read: {error}"),
+            "Check the name of the file list, and that it is complete.",
+        )
+    }
+
+    fn on_line(self, line: u64) -> Self {
+        Self { message: format!("line {line}: {}", self.message), ..self }
+    }
+
+    fn in_file(self, name: &str) -> PortError {
+        PortError::invalid(name, self.message).with_hint(self.hint)
+    }
+}
+
+/// Where the values are among the columns of a table or the keys of an object.
+struct Columns {
+    path: Option<usize>,
+    time: Option<usize>,
+    size: Option<usize>,
+}
+
+impl Columns {
+    fn find(names: impl Iterator<Item: AsRef<str>>) -> Result<Self, Problem> {
+        let plain = |name: &str| {
+            name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+        };
+        let names: Vec<String> = names.map(|name| plain(name.as_ref())).collect();
+        let find = |spellings: &[&str]| {
+            let position = |spelling: &&str| names.iter().position(|name| name == spelling);
+            match spellings.iter().find_map(position) {
+                Some(index) if names[index + 1..].contains(&names[index]) => Err(Problem::new(
+                    format!("two columns are named like `{}`", names[index]),
+                    "Remove one of them.",
+                )),
+                index => Ok(index),
+            }
+        };
+        Ok(Self {
+            path: find(&["filepath", "path"])?,
+            time: find(&[
+                "lastmodified",
+                "lastmodifieddate",
+                "lastmodifiedtime",
+                "modificationtime",
+                "modified",
+                "mtime",
+            ])?,
+            size: find(&["size", "bytes", "sizebytes", "filesize", "filesizeinbytes", "length"])?,
+        })
+    }
+}
+
+fn listed_file(path: &str, time: &str, size: &str) -> Result<ListedFile, Problem> {
+    if path.is_empty() {
+        return Err(Problem::new("has no file_path", FORMAT));
+    }
+    let modified_ms = unless_blank(time).map(time::parse).transpose()?.flatten();
+    Ok(ListedFile::new(path, unless_blank(size).map_or(Ok(0), parse_size)?, modified_ms))
+}
+
+fn unless_blank(value: &str) -> Option<&str> {
+    const BLANKS: [&str; 10] = ["", "-", "null", "none", "na", "n/a", "#n/a", "nan", "nat", "\\n"];
+    Some(value.trim()).filter(|value| !BLANKS.iter().any(|blank| value.eq_ignore_ascii_case(blank)))
+}
+
+/// Bytes are whole, so a mark before three digits groups thousands in any locale.
+fn parse_size(text: &str) -> Result<u64, Problem> {
+    let whole = [".0", ",0", ".00", ",00"].iter().find_map(|zeros| text.strip_suffix(zeros)).unwrap_or(text);
+    let groups: Vec<_> = whole.split([',', '.', '_', '\'', '’', ' ', '\u{a0}', '\u{202f}']).collect();
+    let is_grouped =
+        groups.len() == 1 || groups[0].len() <= 3 && groups[1..].iter().all(|group| group.len() == 3);
+    let bytes = groups.concat().parse().ok().filter(|_| is_grouped);
+    bytes.ok_or_else(|| {
+        Problem::new(
+            format!("{} is not a size", quoted(text)),
+            "Give sizes in whole bytes, or leave them out.",
+        )
+    })
+}
+
+fn quoted(value: &str) -> String {
+    const LONGEST: usize = 200;
+    format!("`{}`", value[..value.floor_char_boundary(LONGEST)].escape_debug())
+}

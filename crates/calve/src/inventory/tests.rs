@@ -1,0 +1,127 @@
+use std::io::Write;
+
+use flate2::write::GzEncoder;
+
+use super::*;
+
+/// 2024-06-21T15:04:05Z.
+const TIME: i64 = 1_718_982_245_000;
+const PLAIN: &str =
+    "file_path,last_modified,size\ns3://b/é 1,2024-06-21T15:04:05Z,1234\n\"s3://b/a,%3A\",,\n";
+
+fn read(content: impl AsRef<[u8]>) -> Result<Vec<ListedFile>, PortError> {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(content.as_ref()).unwrap();
+    read_inventory(file.path())?.collect()
+}
+
+fn gzip(content: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(content).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn every_way_to_save_a_list_gives_the_same_files() {
+    let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{PLAIN}").encode_utf16().flat_map(unit).collect();
+    let json = "{\"file_path\":\"s3://b/é 1\",\"last_modified\":1718982245000,\"size\":1234}\r\n\n{\"File Path\":\"s3://b/a,%3A\"}";
+    let texts = [
+        PLAIN,
+        &PLAIN.replace('\n', "\r"),
+        &format!("\u{feff}{}", PLAIN.replace('\n', "\r\n\r\n")),
+        &format!("{PLAIN}file_path,last_modified,size\ns3://b/folder/,,0\n,,\n# the end"),
+        "sep=;\nFiles of June\n;;\nSize;LAST MODIFIED;File-Path;\n1.234;21.06.2024 15:04:05;s3://b/é 1;\n;NULL;s3://b/a,%3A;",
+        "path \t mtime \t bytes\ns3://b/é 1  \t 1718982245 \t 1234.0\ns3://b/a,%3A\n",
+        "last_modified| size| file_path\n\"Fri, 21 Jun 2024 15:04:05 GMT\"| 1,234| \"s3://b/é 1\"\n| | s3://b/a,%3A",
+        json,
+    ];
+    let (start, end) = PLAIN.as_bytes().split_at(40);
+    let packed = [
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+        [gzip(start), gzip(end)].concat(),
+        gzip(json.as_bytes()),
+    ];
+    let expected =
+        [ListedFile::new("s3://b/é 1", 1234, Some(TIME)), ListedFile::new("s3://b/a,%3A", 0, None)];
+    for content in texts.map(|text| text.as_bytes().to_vec()).into_iter().chain(packed) {
+        assert_eq!(read(&content).as_deref(), Ok(&expected[..]), "{}", String::from_utf8_lossy(&content));
+    }
+}
+
+#[test]
+fn h23_every_spelling_of_a_time_gives_the_same_instant() {
+    let spellings = [
+        "2024-06-21 15:04:05",
+        "2024-06-21T17:04:05+02:00",
+        "2024-06-21 10:04:05.000 -0500",
+        "2024-06-21 15:04:05,000 UTC",
+        "2024/6/21 20:34:05 GMT+5:30",
+        "20240621T150405Z",
+        "6/21/2024 3:04:05 PM",
+        "21/06/2024 15:04:05",
+        "21-Jun-2024 15:04:05",
+        "June 21st, 2024 at 3:04:05pm",
+        "Fri Jun 21 15:04:05 UTC 2024",
+        "2024年6月21日 15:04:05",
+        "1718982245",
+        "1718982245.0001",
+        "1718982245000",
+        "1718982245000000",
+        "1718982245000000000",
+    ];
+    for spelling in spellings {
+        assert_eq!(time::parse(spelling).ok(), Some(Some(TIME)), "{spelling}");
+    }
+    let same = |a, b| assert_eq!(time::parse(a).ok().unwrap(), time::parse(b).ok().unwrap(), "{a}");
+    same("2024-06-21", "2024-06-21T23:59:59.999Z");
+    same("01.02.2024 12:30 am", "2024-02-01T00:30:00Z");
+    assert_eq!(time::parse("0").ok(), Some(None));
+}
+
+#[test]
+fn h23_a_doubtful_time_is_refused_with_its_line() {
+    let doubtful = [
+        "01/02/2024",
+        "1-2-2024 10:00",
+        "21/06/24",
+        "45464.6",
+        "1.71898E+12",
+        "171898",
+        "2024-06-21 15:04 CST",
+        "2024-02-30",
+        "é:é",
+    ];
+    for (time, ending) in doubtful.into_iter().zip(["\n", "\r\n", "\r"].into_iter().cycle()) {
+        for tail in ["", ending] {
+            let error =
+                read(["file_path,last_modified", "/a,", "", &format!("/b,{time}{tail}")].join(ending))
+                    .unwrap_err();
+            assert!(error.message().starts_with(&format!("line 4: `{time}` is ")), "{error}");
+        }
+    }
+}
+
+#[test]
+fn a_damaged_list_is_an_error_and_never_a_short_one() {
+    let long = gzip(format!("file_path,last_modified\n{}", "/a,\n".repeat(50_000)).as_bytes());
+    let cases: [(&[u8], &str); 13] = [
+        (b"", "has no header with a column file_path"),
+        (b"file_path,when\n", "has no header with a column last_modified"),
+        (b"path,Path,mtime\n", "two columns"),
+        (b"PAR1", "is a Parquet file"),
+        (b"path,mtime\n/a,b,2024-06-21", "line 2: has 3 values"),
+        (b"path,mtime\n\"/a,\n/b,\n", "line 2: has a path with a line break"),
+        (b"path,mtime\n/a ,\n", "line 2: the path `/a ` ends with a space"),
+        (b"path,mtime\n/\xe9,\n", "line 2: is not UTF-8"),
+        (b"path,mtime\n,2024-06-21\n", "line 2: has no file_path"),
+        (b"path,mtime,size\n/a,,1.5\n", "line 2: `1.5` is not a size"),
+        (b"{\"path\":\"/a\",\"mtime\":null}\n{\"path\":", "line 2: is not one whole JSON object"),
+        (b"{\"path\":\"/a\",\"when\":1}", "no line has last_modified"),
+        (&long[..long.len() - 9], "cannot be read"),
+    ];
+    for (content, start) in cases {
+        let error = read(content).unwrap_err();
+        assert!(error.message().starts_with(start) && error.hint().is_some(), "{error} should say: {start}");
+    }
+}
