@@ -8,6 +8,7 @@ mod files;
 mod intent;
 mod key_space;
 mod limits;
+pub mod merge;
 mod metadata;
 mod paths;
 pub mod planner;

@@ -9,6 +9,7 @@ mod journal;
 mod keys;
 mod lister;
 mod reader;
+mod writer;
 
 pub use catalog::{CommitOutcome, Committer, MetadataSource};
 pub use clock::Clock;
@@ -17,3 +18,4 @@ pub use journal::{Journal, JournalEntry};
 pub use keys::KeyUnwrapper;
 pub use lister::{FileLister, ListPage, ListStream, ListedFile};
 pub use reader::ManifestReader;
+pub use writer::ManifestWriter;

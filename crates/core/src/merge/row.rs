@@ -1,0 +1,124 @@
+//! Whole rows of a manifest list.
+
+use super::partition::Bounds;
+use super::{EntryHeader, EntryStatus, FieldSummary, MergeJob, PartitionValue};
+use crate::{ManifestContent, SnapshotId};
+
+/// A count of files or of rows, by the status of their entries.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct EntryCounts {
+    /// In ADDED entries.
+    pub added: u64,
+    /// In EXISTING entries.
+    pub existing: u64,
+    /// In DELETED entries.
+    pub deleted: u64,
+}
+
+impl EntryCounts {
+    /// Added plus existing.
+    pub fn live(self) -> u64 {
+        self.added.saturating_add(self.existing)
+    }
+
+    fn add(&mut self, status: EntryStatus, more: u64) {
+        let count = match status {
+            EntryStatus::Added => &mut self.added,
+            EntryStatus::Existing => &mut self.existing,
+            EntryStatus::Deleted => &mut self.deleted,
+        };
+        *count = count.saturating_add(more);
+    }
+}
+
+/// One row of a manifest list, with every field that a new list needs.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct ManifestRow {
+    /// `manifest_path`.
+    pub path: String,
+    /// `manifest_length`, or 0 if the row has none.
+    pub length: u64,
+    /// `partition_spec_id`.
+    pub partition_spec_id: i32,
+    /// `content`.
+    pub content: ManifestContent,
+    /// `sequence_number`: 0 in format v1, and `None` until the manifest is committed.
+    pub sequence_number: Option<i64>,
+    /// `min_sequence_number`. `None` while no live entry has a sequence number yet.
+    pub min_sequence_number: Option<i64>,
+    /// `added_snapshot_id`.
+    pub added_snapshot_id: Option<SnapshotId>,
+    /// The three file counts, if the row has them all.
+    pub files: Option<EntryCounts>,
+    /// The three row counts, if the row has them all.
+    pub rows: Option<EntryCounts>,
+    /// `partitions`: a summary for each field of the spec.
+    pub partitions: Option<Vec<FieldSummary>>,
+    /// Whether the row has `key_metadata`. Such a manifest is never merged, and no list is written for it.
+    pub encrypted: bool,
+    /// `first_row_id`.
+    pub first_row_id: Option<i64>,
+}
+
+impl ManifestRow {
+    /// A data manifest of which only the path and the size are known.
+    pub fn new(path: impl Into<String>, length: u64) -> Self {
+        Self { path: path.into(), length, ..Self::default() }
+    }
+
+    /// Whether the row has what a list of this format version requires. Old v1 lists have less.
+    pub fn fits(&self, format_version: u8) -> bool {
+        let has_counts = self.files.is_some() && self.rows.is_some();
+        self.length > 0 && self.added_snapshot_id.is_some() && (format_version == 1 || has_counts)
+    }
+}
+
+/// Works out the row of a new manifest from its entries.
+#[derive(Debug)]
+pub struct RowBuilder<'a> {
+    job: &'a MergeJob,
+    files: EntryCounts,
+    rows: EntryCounts,
+    min_sequence_number: Option<i64>,
+    bounds: Vec<Bounds>,
+}
+
+impl<'a> RowBuilder<'a> {
+    /// For one output of `job`.
+    pub fn new(job: &'a MergeJob) -> Self {
+        let bounds = job.layout.partition_fields.iter().map(|field| Bounds::new(field.result_type)).collect();
+        Self {
+            job,
+            files: EntryCounts::default(),
+            rows: EntryCounts::default(),
+            min_sequence_number: None,
+            bounds,
+        }
+    }
+
+    /// Counts an entry as it is written. `partition` has one value for each field of the spec.
+    pub fn add(&mut self, entry: &EntryHeader, partition: &[PartitionValue]) {
+        self.files.add(entry.status, 1);
+        self.rows.add(entry.status, entry.record_count);
+        if entry.status != EntryStatus::Deleted {
+            self.min_sequence_number =
+                self.min_sequence_number.into_iter().chain(entry.sequence_number).min();
+        }
+        self.bounds.iter_mut().zip(partition).for_each(|(bounds, value)| bounds.add(value));
+    }
+
+    /// The row of the file at `path`, which has exactly `length` bytes.
+    pub fn finish(self, path: &str, length: u64) -> ManifestRow {
+        ManifestRow {
+            partition_spec_id: self.job.layout.spec_id,
+            content: self.job.content,
+            min_sequence_number: self.min_sequence_number,
+            added_snapshot_id: Some(self.job.snapshot_id),
+            files: Some(self.files),
+            rows: Some(self.rows),
+            partitions: self.bounds.iter().map(Bounds::summary).collect(),
+            ..ManifestRow::new(path, length)
+        }
+    }
+}
