@@ -51,6 +51,12 @@ impl<'a> Cursor<'a> {
         self.0.split_off(..length).ok_or_else(Damage::cut_short)
     }
 
+    pub(crate) fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let (array, rest) = self.0.split_first_chunk().ok_or_else(Damage::cut_short)?;
+        self.0 = rest;
+        Ok(*array)
+    }
+
     /// A `bytes` or a `string`.
     #[inline]
     pub(crate) fn bytes(&mut self) -> Result<&'a [u8]> {

@@ -3,6 +3,8 @@
 //! [`AvroReader`] is calve's [`ManifestReader`](calve_core::ManifestReader). Under it is a decoder that
 //! steps over every field that a collector does not need; [`decode_manifest`] and [`decode_manifest_list`]
 //! offer it for bytes in memory. A file is decoded whole or is an error, within the [`limits`].
+//!
+//! [`AvroWriter`] is the [`ManifestWriter`](calve_core::ManifestWriter) that merges manifests.
 
 mod codec;
 mod container;
@@ -16,6 +18,8 @@ mod reader;
 mod schema;
 #[cfg(test)]
 mod testing;
+mod write;
 
 pub use decode::{decode_manifest, decode_manifest_list};
 pub use reader::AvroReader;
+pub use write::AvroWriter;

@@ -51,7 +51,22 @@ impl Type {
         Names::default().parse(&serde_json::from_slice(json).map_err(bad_schema)?, "")
     }
 
-    pub(crate) fn new(kind: Kind, attributes: Map<String, Value>) -> Result<Arc<Self>> {
+    /// The type without its union with null.
+    pub(crate) fn non_null(&self) -> &Self {
+        match &self.kind {
+            Kind::Union(branches) => match &branches[..] {
+                [null, ty] | [ty, null] if null.kind == Kind::Null => ty,
+                _ => self,
+            },
+            _ => self,
+        }
+    }
+
+    pub(crate) fn logical_type(&self) -> Option<&str> {
+        self.attributes.get("logicalType")?.as_str()
+    }
+
+    fn new(kind: Kind, attributes: Map<String, Value>) -> Result<Arc<Self>> {
         let children: Vec<&Arc<Self>> = match &kind {
             Kind::Array(child) | Kind::Map(child) => vec![child],
             Kind::Union(branches) => branches.iter().collect(),

@@ -54,8 +54,10 @@ impl AnyType {
             Self::Optional { null_first: true, ty } => json!(["null", ty.json(name)]),
             Self::Optional { ty, .. } => json!([ty.json(name), "null"]),
             Self::Record(fields) => {
-                let field = |(n, ty): (usize, &Self)| json!({"name": format!("f{n}"), "type": ty.json(&format!("{name}_{n}"))});
-                record(name, fields.iter().enumerate().map(field).collect())
+                let numbered = |(n, ty): (usize, &Self)| {
+                    field(n as i32, &format!("f{n}"), ty.json(&format!("{name}_{n}")))
+                };
+                record(name, fields.iter().enumerate().map(numbered).collect())
             }
         }
     }

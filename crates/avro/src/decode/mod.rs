@@ -74,7 +74,7 @@ fn live_files(file: &[u8]) -> Result<FileBatch> {
     Ok(files)
 }
 
-fn list_rows(file: &[u8]) -> Result<Vec<ManifestFile>> {
+pub(crate) fn list_rows(file: &[u8]) -> Result<Vec<ManifestFile>> {
     static PROJECTIONS: SchemaCache<Projection> = SchemaCache::new();
     let container = Container::open(file)?;
     let projection =
@@ -118,7 +118,7 @@ fn size_or_zero(size: Option<i64>) -> u64 {
     size.map_or(0, |size| size.max(0).unsigned_abs())
 }
 
-fn count(value: Option<i64>, name: &str) -> Result<Option<u64>> {
+pub(crate) fn count(value: Option<i64>, name: &str) -> Result<Option<u64>> {
     value.map(u64::try_from).transpose().map_err(|_| bad_value(name, value))
 }
 

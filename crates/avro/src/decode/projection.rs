@@ -27,7 +27,11 @@ impl Wanted {
 /// The type of a wanted field, and its place in the [`Row`]. Any of them may be in a union with null.
 pub(crate) enum Shape {
     Long(usize),
+    /// Among the longs, as 0 or not.
+    Boolean(usize),
     Bytes(usize),
+    /// Among the bytes, still encoded.
+    Array(usize),
     Record(&'static [Wanted]),
 }
 
@@ -45,6 +49,7 @@ enum Step {
     Skip(Skip),
     Long(usize),
     Bytes(usize),
+    Encoded(usize, Skip),
     Union(Vec<Projection>),
 }
 
@@ -86,7 +91,10 @@ impl Projection {
     fn push_wanted(&mut self, ty: &Type, wanted: &Wanted) -> Result<()> {
         match (&ty.kind, &wanted.shape) {
             (Kind::Null, _) => {}
-            (Kind::Int | Kind::Long, Shape::Long(place)) => self.0.push(Step::Long(*place)),
+            (Kind::Int | Kind::Long, Shape::Long(place)) | (Kind::Boolean, Shape::Boolean(place)) => {
+                self.0.push(Step::Long(*place))
+            }
+            (Kind::Array(_), Shape::Array(place)) => self.0.push(Step::Encoded(*place, Skip::of(ty))),
             (Kind::Bytes | Kind::String, Shape::Bytes(place)) => self.0.push(Step::Bytes(*place)),
             (Kind::Record(fields), Shape::Record(wanted)) => self.push_record(fields, wanted)?,
             (Kind::Union(branches), _) => {
@@ -125,6 +133,7 @@ impl Projection {
                 Step::Skip(skip) => skip.run(cursor)?,
                 Step::Long(place) => longs[*place] = Some(cursor.long()?),
                 Step::Bytes(place) => bytes[*place] = Some(cursor.bytes()?),
+                Step::Encoded(place, skip) => bytes[*place] = Some(skip.take(cursor)?),
                 Step::Union(branches) => cursor.branch(branches)?.fill(cursor, longs, bytes)?,
             }
         }

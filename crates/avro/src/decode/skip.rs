@@ -64,6 +64,13 @@ impl Skip {
         }
     }
 
+    /// The bytes that [`run`](Self::run) steps over.
+    pub(crate) fn take<'a>(&self, cursor: &mut Cursor<'a>) -> Result<&'a [u8]> {
+        let start = cursor.0;
+        self.run(cursor)?;
+        Ok(&start[..start.len() - cursor.0.len()])
+    }
+
     pub(crate) fn run(&self, cursor: &mut Cursor<'_>) -> Result<()> {
         for step in &self.0 {
             match step {

@@ -1,0 +1,167 @@
+//! Merges one bin in memory, and checks what comes back from storage.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use calve_core::merge::{
+    EntryHeader, Inheritance, ManifestRow, MergeJob, PartitionValue, RowBuilder, cut_by_partition,
+};
+use calve_core::{ManifestContent, PortError};
+
+use super::entries::EntrySchema;
+use super::file::FileWriter;
+use super::transcode::Transcoder;
+use super::{differs, digest, schemas};
+use crate::container::Container;
+use crate::damage::{Damage, Result};
+
+pub(super) struct Output {
+    pub(super) file: Vec<u8>,
+    pub(super) expected: Expected,
+}
+
+/// What a new manifest must hold, as seen in its inputs.
+pub(super) struct Expected {
+    pub(super) row: ManifestRow,
+    format_version: u8,
+    entries: Vec<(EntryHeader, u64)>,
+}
+
+struct Entry {
+    header: EntryHeader,
+    partition: Vec<PartitionValue>,
+    /// Of the entry in its input.
+    digest: u64,
+    /// Where it is in [`Merged::encoded`].
+    bytes: Range<usize>,
+}
+
+struct Merged<'a> {
+    job: &'a MergeJob,
+    schema: String,
+    entries: Vec<Entry>,
+    encoded: Vec<u8>,
+}
+
+/// `files` holds the inputs of `job`, which has at least one output.
+pub(super) fn merge(job: &MergeJob, files: Vec<Bytes>) -> std::result::Result<Vec<Output>, PortError> {
+    let mut schemas: Vec<(&[u8], Arc<EntrySchema>, &str)> = Vec::new();
+    let mut inputs = Vec::new();
+    for (row, file) in job.inputs.iter().zip(&files) {
+        let in_file = |damage: Damage| damage.in_file(&row.path);
+        let container = Container::open(file).map_err(in_file)?;
+        let known = schemas.iter().position(|(json, ..)| *json == container.schema);
+        let position = known.unwrap_or(schemas.len());
+        if known.is_none() {
+            schemas.push((container.schema, EntrySchema::of(container.schema).map_err(in_file)?, &row.path));
+        }
+        inputs.push((row, container, position));
+    }
+
+    let schema =
+        schemas::manifest(&job.layout, &schemas.iter().map(|(_, schema, _)| &**schema).collect::<Vec<_>>())
+            .to_string();
+    let output = EntrySchema::of(schema.as_bytes()).map_err(|damage| damage.in_file(&job.outputs[0]))?;
+    let transcoders = schemas.into_iter().map(|(_, input, path)| {
+        Transcoder::new(input, &output, &job.layout).map_err(|damage| damage.in_file(path))
+    });
+    let transcoders = transcoders.collect::<std::result::Result<Vec<_>, _>>()?;
+    let mut merged = Merged { job, schema, entries: Vec::new(), encoded: Vec::new() };
+    for (row, container, position) in inputs {
+        merged.add(row, &container, &transcoders[position])?;
+    }
+    drop(files);
+
+    if job.cluster {
+        merged.entries.sort_by(|a, b| a.partition.cmp(&b.partition));
+    }
+    let runs = cut_by_partition(&merged.entries, job.outputs.len(), |entry| &entry.partition);
+    let write = |(run, path): (_, &String)| merged.write(run, path).map_err(|damage| damage.in_file(path));
+    runs.into_iter().zip(&job.outputs).map(write).collect()
+}
+
+impl Merged<'_> {
+    fn add(
+        &mut self,
+        row: &ManifestRow,
+        container: &Container<'_>,
+        transcoder: &Transcoder,
+    ) -> std::result::Result<(), PortError> {
+        let format_version = self.job.layout.format_version;
+        let mut inheritance = Inheritance::new(self.job, row);
+        let mut refusal = None;
+        let read = container.for_each_record(|cursor| {
+            let (header, leaves) = transcoder.input.read(cursor, format_version)?;
+            let carried = inheritance.carry(header).map_err(|error| Damage::new(refusal.insert(error)))?;
+            if let Some(header) = carried {
+                let start = self.encoded.len();
+                transcoder.write(&header, &leaves, &mut self.encoded)?;
+                self.entries.push(Entry {
+                    header,
+                    partition: transcoder.partition(&leaves)?,
+                    digest: digest::of_entry(&transcoder.input, &leaves, format_version)?,
+                    bytes: start..self.encoded.len(),
+                });
+            }
+            Ok(())
+        });
+        read.map_err(|damage| refusal.unwrap_or_else(|| damage.in_file(&row.path)))?;
+        inheritance.finish()
+    }
+
+    fn write(&self, run: Range<usize>, path: &str) -> Result<Output> {
+        let (layout, entries) = (&self.job.layout, &self.entries[run]);
+        let content = if self.job.content == ManifestContent::Data { "data" } else { "deletes" };
+        let header = [
+            ("schema", layout.schema_json.clone()),
+            ("schema-id", layout.schema_id.to_string()),
+            ("partition-spec", layout.spec_json.clone()),
+            ("partition-spec-id", layout.spec_id.to_string()),
+            ("format-version", layout.format_version.to_string()),
+            ("content", content.to_owned()),
+        ];
+        let mut file = FileWriter::new(path, &self.schema, &header, layout.compression)?;
+        let mut row = RowBuilder::new(self.job);
+        for entry in entries {
+            file.push(&self.encoded[entry.bytes.clone()])?;
+            row.add(&entry.header, &entry.partition);
+        }
+        let file = file.finish()?;
+        let expected = Expected {
+            row: row.finish(path, file.len() as u64),
+            format_version: layout.format_version,
+            entries: entries.iter().map(|entry| (entry.header, entry.digest)).collect(),
+        };
+        Ok(Output { file, expected })
+    }
+}
+
+impl Expected {
+    /// The manifest's row, if `stored` is that manifest.
+    pub(super) fn check(self, stored: &[u8]) -> std::result::Result<ManifestRow, PortError> {
+        match self.compare(stored) {
+            Ok(()) => Ok(self.row),
+            Err(damage) => Err(differs(&self.row.path, &damage)),
+        }
+    }
+
+    fn compare(&self, stored: &[u8]) -> Result<()> {
+        let container = Container::open(stored)?;
+        let schema = EntrySchema::of(container.schema)?;
+        let mut position = 0;
+        container.for_each_record(|cursor| {
+            let (header, leaves) = schema.read(cursor, self.format_version)?;
+            let digest = digest::of_entry(&schema, &leaves, self.format_version)?;
+            if self.entries.get(position) != Some(&(header, digest)) {
+                return Err(Damage::new(format_args!("entry {position} differs from its input")));
+            }
+            position += 1;
+            Ok(())
+        })?;
+        if position != self.entries.len() || stored.len() as u64 != self.row.length {
+            return Err(Damage::new("it is not as long as what was written"));
+        }
+        Ok(())
+    }
+}

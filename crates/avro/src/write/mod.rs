@@ -1,0 +1,121 @@
+//! The [`ManifestWriter`] port over a [`Storage`].
+
+mod bin;
+mod digest;
+mod entries;
+mod file;
+mod list;
+mod partition;
+mod schemas;
+#[cfg(test)]
+mod tests;
+mod transcode;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use calve_core::merge::{ManifestRow, MergeJob, NewList};
+use calve_core::{ErrorKind, Location, ManifestWriter, PortError};
+use calve_store::Storage;
+use futures::{StreamExt, TryStreamExt};
+use tokio::sync::Semaphore;
+
+use crate::damage::Damage;
+use crate::pool;
+
+/// Merges plain manifests and writes manifest lists.
+///
+/// A field whose encoding does not change is copied as bytes; `apache-avro` converts the others. Each
+/// output is read back from storage, and compared with the input entry by entry and field by field.
+#[derive(Debug, Clone)]
+pub struct AvroWriter {
+    storage: Storage,
+    concurrency: usize,
+    /// Shared by all bins, so that one large bin is read as fast as many small ones.
+    requests: Arc<Semaphore>,
+}
+
+impl AvroWriter {
+    /// A writer to `storage`, with up to 64 reads in flight.
+    pub fn new(storage: Storage) -> Self {
+        Self { storage, concurrency: 64, requests: Arc::new(Semaphore::new(64)) }
+    }
+
+    /// Sets how many manifests are read from an object store at once.
+    #[must_use]
+    pub fn with_concurrency(self, concurrency: usize) -> Self {
+        let concurrency = concurrency.clamp(1, Semaphore::MAX_PERMITS);
+        Self { concurrency, requests: Arc::new(Semaphore::new(concurrency)), ..self }
+    }
+
+    /// `None` for a local file, which the pool reads itself.
+    async fn fetch(&self, path: &str) -> Result<Option<Bytes>, PortError> {
+        if Location::parse(path).is_local() {
+            return Ok(None);
+        }
+        let _permit = self.requests.acquire().await;
+        self.storage.read(path).await.map(Some)
+    }
+
+    /// Returns what is at `path` afterwards. That may be the equal work of an earlier try.
+    async fn create_and_read(&self, path: &str, file: Vec<u8>) -> Result<Bytes, PortError> {
+        self.storage.create(path, file).await?;
+        self.storage.read(path).await
+    }
+}
+
+#[async_trait]
+impl ManifestWriter for AvroWriter {
+    async fn read_list(&self, path: &str) -> Result<Vec<ManifestRow>, PortError> {
+        let (file, name) = (self.storage.read(path).await?, path.to_owned());
+        pool::run(path, move || list::read(&file).map_err(|damage| damage.in_file(&name))).await
+    }
+
+    async fn merge(&self, job: &MergeJob) -> Result<Vec<ManifestRow>, PortError> {
+        let name = job
+            .outputs
+            .first()
+            .ok_or_else(|| PortError::new(ErrorKind::Config, "merge", "no output path"))?;
+        let fetches = futures::stream::iter(0..job.inputs.len()).map(|n| self.fetch(&job.inputs[n].path));
+        let fetched: Vec<_> = fetches.buffered(self.concurrency).try_collect().await?;
+
+        let (storage, owned) = (self.storage.clone(), job.clone());
+        let outputs = pool::run(name, move || {
+            let files = fetched.into_iter().zip(&owned.inputs).map(|(file, row)| {
+                let file = file.map(Ok).or_else(|| storage.read_blocking(&row.path));
+                file.ok_or_else(|| PortError::invalid(&row.path, "the path is not local"))?
+            });
+            bin::merge(&owned, files.collect::<Result<_, _>>()?)
+        });
+        let finish = |bin::Output { file, expected }| async move {
+            let path = expected.row.path.clone();
+            let stored = self.create_and_read(&path, file).await?;
+            pool::run(&path, move || expected.check(&stored)).await
+        };
+        futures::stream::iter(outputs.await?).map(finish).buffered(4).try_collect().await
+    }
+
+    async fn write_list(&self, path: &str, list: &NewList) -> Result<(), PortError> {
+        let (owned, name) = (list.clone(), path.to_owned());
+        let file =
+            pool::run(path, move || list::write(&name, &owned).map_err(|damage| damage.in_file(&name)));
+        let stored = self.create_and_read(path, file.await?).await?;
+        let (rows, name) = (list.rows.clone(), path.to_owned());
+        pool::run(path, move || match list::read(&stored) {
+            Ok(read) if read == rows => Ok(()),
+            Ok(_) => Err(differs(&name, &Damage::new("its rows are not those that were written"))),
+            Err(damage) => Err(differs(&name, &damage)),
+        })
+        .await
+    }
+
+    async fn discard(&self, path: &str) -> Result<(), PortError> {
+        self.storage.remove(path).await
+    }
+}
+
+fn differs(path: &str, how: &Damage) -> PortError {
+    PortError::new(ErrorKind::Refused, path, format_args!("the new file does not read back right: {how}"))
+        .with_hint("If this happens again, rewrite the table's manifests with the engine that wrote them.")
+}
