@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use calve_core::{
-    Clock, Committer, FileDeleter, FileLister, Journal, ManifestReader, MetadataSource, PathRules, PortError,
-    RetryPolicy, TableMetadata, check_same_table,
+    Clock, Committer, FileDeleter, FileLister, Journal, ManifestReader, ManifestWriter, MetadataSource,
+    PathRules, PortError, RetryPolicy, TableMetadata, check_same_table,
 };
 
 use crate::{Cancel, Error, Observer, SystemClock};
@@ -27,6 +27,7 @@ pub struct Table {
     pub(crate) committer: Option<Arc<dyn Committer>>,
     pub(crate) journal: Option<Arc<dyn Journal>>,
     pub(crate) lister: Option<Arc<dyn FileLister>>,
+    pub(crate) writer: Option<Arc<dyn ManifestWriter>>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) observer: Arc<dyn Observer>,
     pub(crate) cancel: Cancel,
@@ -54,6 +55,7 @@ impl Table {
             committer: None,
             journal: None,
             lister: None,
+            writer: None,
             clock: Arc::new(SystemClock),
             observer: Arc::new(()),
             cancel: Cancel::default(),
@@ -79,6 +81,12 @@ impl Table {
     #[must_use]
     pub fn with_lister(self, lister: Arc<dyn FileLister>) -> Self {
         Self { lister: Some(lister), ..self }
+    }
+
+    /// Lets workflows merge manifests.
+    #[must_use]
+    pub fn with_writer(self, writer: Arc<dyn ManifestWriter>) -> Self {
+        Self { writer: Some(writer), ..self }
     }
 
     /// Deletes through another deleter, such as a [closure](calve_core::deleter_fn).

@@ -23,6 +23,7 @@ mod state;
 mod table;
 mod version;
 mod write;
+mod writer;
 
 pub use batch::delete_batch;
 pub use faults::{Call, Fault};

@@ -44,6 +44,8 @@ pub(crate) struct State {
     rendered: Option<TableMetadata>,
     /// The positions in `objects` of all that each snapshot ever written reaches, statistics aside.
     pub(crate) reach: HashMap<SnapshotId, Vec<usize>>,
+    /// The first snapshot that listed each manifest.
+    pub(crate) added_by: HashMap<String, SnapshotId>,
     pub(crate) journal: BTreeMap<String, JournalEntry>,
     pub(crate) delayed: Vec<(TableMetadata, Commit)>,
     pub(crate) drops_refs: bool,
@@ -68,6 +70,7 @@ impl State {
             versions: Vec::new(),
             rendered: None,
             reach: HashMap::new(),
+            added_by: HashMap::new(),
             journal: BTreeMap::new(),
             delayed: Vec::new(),
             drops_refs: false,
@@ -145,6 +148,9 @@ impl State {
         let reach =
             paths.map(|path| self.objects.get_index_of(&object_key(path)).expect("it was written")).collect();
         self.reach.insert(snapshot.id(), reach);
+        for row in rows {
+            self.added_by.entry(row.path).or_insert(snapshot.id());
+        }
     }
 
     pub(crate) fn commit(&mut self, base: &TableMetadata, commit: &Commit) -> CommitOutcome {
