@@ -39,7 +39,7 @@ impl Cancel {
     }
 
     /// Runs `work` unless the signal comes first. Only for work that can be dropped halfway.
-    pub(crate) async fn or<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    pub async fn or<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         match select(self.signal.clone(), pin!(work)).await {
             Either::Left(_) => Err(Error::Interrupted),
             Either::Right((result, _)) => result,

@@ -47,10 +47,6 @@ impl Spool {
         self.in_memory.len() + self.on_disk.len() + usize::from(!self.open.is_empty())
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.chunk_count() == 0
-    }
-
     pub(crate) fn chunk(&self, index: usize) -> Result<Cow<'_, FileBatch>, PortError> {
         if let Some(chunk) = self.in_memory.get(index) {
             return Ok(Cow::Borrowed(chunk));

@@ -1,6 +1,6 @@
 //! A table as the workflows see it: ports, and the settings of a run.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use calve_core::{
@@ -34,6 +34,7 @@ pub struct Table {
     pub(crate) rules: Arc<PathRules>,
     pub(crate) concurrency: usize,
     pub(crate) memory_limit: u64,
+    first_state: Arc<Mutex<Option<TableMetadata>>>,
 }
 
 impl Table {
@@ -62,6 +63,7 @@ impl Table {
             rules: Arc::default(),
             concurrency: Self::DEFAULT_CONCURRENCY,
             memory_limit: Self::DEFAULT_MEMORY_LIMIT,
+            first_state: Arc::default(),
         }
     }
 
@@ -131,6 +133,13 @@ impl Table {
         Self { memory_limit: bytes.max(1), ..self }
     }
 
+    /// Lets the next plan start from `metadata`, which the caller has just loaded. Whatever changes the table
+    /// loads it again.
+    #[must_use]
+    pub fn starting_from(self, metadata: TableMetadata) -> Self {
+        Self { first_state: Arc::new(Mutex::new(Some(metadata))), ..self }
+    }
+
     /// The deleter, for wrapping it.
     pub fn deleter(&self) -> Arc<dyn FileDeleter> {
         self.deleter.clone()
@@ -151,16 +160,20 @@ impl Table {
         self.cancel.or(async { Ok(self.retrying(|| self.source.load()).await?) }).await
     }
 
-    /// The current metadata, if it is fit to plan on.
+    /// The metadata to start a plan from, if it is fit for that.
     pub(crate) async fn load(&self) -> Result<TableMetadata, Error> {
-        let metadata = self.metadata().await?;
+        let metadata = match self.first_state.lock().ok().and_then(|mut first| first.take()) {
+            Some(metadata) => metadata,
+            None => self.metadata().await?,
+        };
         metadata.check_refs()?;
         Ok(metadata)
     }
 
     /// The current metadata, if it is still that of the table which `before` describes.
     pub(crate) async fn reload(&self, before: &TableMetadata) -> Result<TableMetadata, Error> {
-        let metadata = self.load().await?;
+        let metadata = self.metadata().await?;
+        metadata.check_refs()?;
         check_same_table(before, &metadata)?;
         Ok(metadata)
     }

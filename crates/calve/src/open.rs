@@ -1,0 +1,153 @@
+//! From a name and settings to a wired table.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use calve_avro::AvroReader;
+use calve_catalog::{OpenedTable, Settings, TableName};
+use calve_core::{ErrorKind, Location, PathMap, PathRules, PortError, TableMetadata};
+use calve_engine::{Error, Table};
+
+/// How to find and reach tables.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct OpenOptions {
+    /// A catalog's name in `.pyiceberg.yaml` or the environment, or its URI.
+    pub catalog: Option<String>,
+    /// The `catalog_name` to use, where several SQL catalogs in one database hold the table.
+    pub catalog_name: Option<String>,
+    /// Catalog and storage properties, in Iceberg's names.
+    pub properties: BTreeMap<String, String>,
+    /// Path maps, allowed roots and equal stores. Relative local targets and roots start at the working directory.
+    pub paths: PathRules,
+    /// See [`Table::with_concurrency`].
+    pub concurrency: Option<usize>,
+    /// See [`Table::with_memory_limit`].
+    pub memory_limit: Option<u64>,
+}
+
+/// Leaves out the catalog's URI and the properties' values, which may be secrets.
+impl fmt::Debug for OpenOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("OpenOptions");
+        fields
+            .field("properties", &self.properties.keys())
+            .field("paths", &self.paths)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Opens a table by its folder, by a metadata file (read-only), or by its name in a catalog.
+pub async fn open(table: &str, options: &OpenOptions) -> Result<Table, Error> {
+    Ok(load(table, options).await?.0)
+}
+
+/// Like [`open`], and also returns the metadata that it read, for [`Table::starting_from`].
+pub async fn load(table: &str, options: &OpenOptions) -> Result<(Table, TableMetadata), Error> {
+    let is_path = table.contains('/') || table.ends_with(".json");
+    if options.catalog.is_some() && is_path && !table.contains('`') {
+        let error =
+            PortError::new(ErrorKind::Config, table, "with a catalog, a table is named as namespace.table");
+        return Err(error.with_hint("Name it that way, or leave the catalog out to open a path.").into());
+    }
+    if options.catalog.is_none() && (is_path || !table.contains('.') || Path::new(table).exists()) {
+        let options = options.anchored()?;
+        return options.wire(calve_catalog::open_path(table, &options.settings()).await?);
+    }
+    let name = TableName::parse(table)?;
+    Catalog::connect(options).await?.load(&name).await
+}
+
+/// One connection to a catalog, for opening many tables.
+#[derive(Debug, Clone)]
+pub struct Catalog {
+    catalog: calve_catalog::Catalog,
+    options: OpenOptions,
+}
+
+impl Catalog {
+    /// Connects to [`OpenOptions::catalog`], or to the configured default.
+    pub async fn connect(options: &OpenOptions) -> Result<Self, Error> {
+        let options = options.anchored()?;
+        let catalog =
+            calve_catalog::Catalog::connect(options.catalog.as_deref(), &options.settings()).await?;
+        Ok(Self { catalog, options })
+    }
+
+    /// The Iceberg tables of all namespaces, in order.
+    pub async fn tables(&self) -> Result<Vec<TableName>, Error> {
+        Ok(self.catalog.all_tables().await?)
+    }
+
+    /// Opens a table, as [`load`] does.
+    pub async fn load(&self, table: &TableName) -> Result<(Table, TableMetadata), Error> {
+        self.options.wire(self.catalog.open(table).await?)
+    }
+}
+
+impl OpenOptions {
+    /// With absolute local paths, since a relative one owns nothing and would mean another folder on resume.
+    fn anchored(&self) -> Result<Self, PortError> {
+        let mut options = self.clone();
+        let rules = self
+            .paths
+            .map
+            .rules()
+            .map(|(from, to)| Ok((from.to_owned(), absolute(if to.is_empty() { "/" } else { to })?)));
+        options.paths.map = PathMap::new(rules.collect::<Result<Vec<_>, PortError>>()?);
+        options.paths.allowed_roots =
+            self.paths.allowed_roots.iter().map(|root| absolute(root)).collect::<Result<_, _>>()?;
+        Ok(options)
+    }
+
+    fn settings(&self) -> Settings {
+        Settings {
+            properties: self.properties.clone(),
+            path_map: self.paths.map.clone(),
+            catalog_name: self.catalog_name.clone(),
+        }
+    }
+
+    fn wire(&self, opened: OpenedTable) -> Result<(Table, TableMetadata), Error> {
+        let OpenedTable { source, committer, storage, properties, metadata, .. } = opened;
+        let mut reader = AvroReader::new(storage.clone());
+        // A catalog's KMS that calve lacks is no obstacle for its plain tables.
+        if metadata.snapshots().iter().any(|snapshot| snapshot.key_id().is_some())
+            || metadata.properties().get("encryption.key-id").is_some()
+        {
+            if let Some(unwrapper) = calve_store::key_unwrapper(&properties)? {
+                reader = reader.with_key_unwrapper(unwrapper);
+            }
+        }
+        let journal =
+            storage.journal(&self.paths.map.resolve(&format!("{}/metadata/_calve", metadata.location())));
+        let storage = Arc::new(storage);
+        let mut table = Table::new(source, Arc::new(reader), storage.clone())
+            .with_journal(Arc::new(journal))
+            .with_lister(storage)
+            .with_path_rules(self.paths.clone())
+            .with_concurrency(self.concurrency.unwrap_or(Table::DEFAULT_CONCURRENCY))
+            .with_memory_limit(self.memory_limit.unwrap_or(Table::DEFAULT_MEMORY_LIMIT));
+        if let Some(committer) = committer {
+            table = table.with_committer(committer);
+        }
+        Ok((table, metadata))
+    }
+}
+
+/// A user's `path`, absolute and without `..` if it is local.
+pub(crate) fn absolute(path: &str) -> Result<String, PortError> {
+    let location = Location::parse(path);
+    let climbs = location.path.split('/').any(|name| name == "..");
+    if !location.is_local() || !(location.is_relative() || climbs) {
+        return Ok(path.to_owned());
+    }
+    // After a link, `..` is not the text's parent, so ask the disk.
+    let full = if climbs { std::fs::canonicalize(location.path) } else { std::path::absolute(location.path) };
+    let full = full.map_err(|error| PortError::new(ErrorKind::Config, path, error))?;
+    full.into_os_string()
+        .into_string()
+        .map_err(|_| PortError::new(ErrorKind::Config, path, "the full path is not UTF-8"))
+}

@@ -1,0 +1,180 @@
+//! The flags that commands share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use calve::{Clock, Cutoff, Limits, OpenOptions, PathMap, PortError, SystemClock};
+use clap::{Args, Parser};
+
+use crate::commands::Command;
+use crate::failure::{Exit, Failure};
+
+const EXIT_CODES: &str = "\
+Nothing changes without --yes. Try `calve demo`.
+
+Exit codes:
+  0  Done, previewed, deferred, or nothing to do
+  1  Failed with nothing changed
+  2  Bad usage
+  3  Refused by a safety guard, nothing changed
+  4  Something changed, but work is left; run it again
+  5  The commit's outcome is unknown, nothing was deleted; run it again";
+
+/// The garbage collector for Apache Iceberg tables.
+#[derive(Parser)]
+#[command(name = "calve", version, after_help = EXIT_CODES)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) output: OutputArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(crate) struct OutputArgs {
+    /// Print one JSON object, also on failure
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    /// Print only warnings and errors
+    #[arg(short, long, global = true, conflicts_with = "verbose")]
+    pub(crate) quiet: bool,
+    /// Also print each step and each retry
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    pub(crate) verbose: u8,
+}
+
+#[derive(Args)]
+pub(crate) struct TableArgs {
+    /// A table's folder, a metadata file (read-only), or NAMESPACE.TABLE in a catalog
+    pub(crate) table: String,
+    #[command(flatten)]
+    pub(crate) access: AccessArgs,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Reaching the table")]
+pub(crate) struct AccessArgs {
+    /// A name from .pyiceberg.yaml, or sqlite:///…, postgresql://…, http(s)://… or glue
+    #[arg(long, value_name = "NAME|URI")]
+    pub(crate) catalog: Option<String>,
+    /// The catalog to use, where several SQL catalogs in one database hold the table
+    #[arg(long, value_name = "NAME")]
+    pub(crate) catalog_name: Option<String>,
+    /// A catalog or storage property, such as s3.endpoint=http://localhost:9000
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub(crate) property: Vec<String>,
+    /// Find the paths recorded under FROM under TO, for a copied or mounted table
+    #[arg(long, value_name = "FROM=TO", value_parser = path_pair)]
+    pub(crate) map_path: Vec<(String, String)>,
+    /// Also delete under this prefix
+    #[arg(long, value_name = "PREFIX", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub(crate) allow_root: Vec<String>,
+    /// Requests in flight [default: 64]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub(crate) concurrency: Option<u16>,
+    /// Memory to plan within; a larger table takes several passes [default: 4GiB]
+    #[arg(long, value_name = "SIZE", value_parser = memory_limit)]
+    pub(crate) memory_limit: Option<u64>,
+}
+
+impl AccessArgs {
+    pub(crate) fn options(&self) -> Result<OpenOptions, Failure> {
+        let mut options = OpenOptions::default();
+        options.catalog.clone_from(&self.catalog);
+        options.catalog_name.clone_from(&self.catalog_name);
+        // Not a clap parser, whose error would print what may be a secret.
+        for property in &self.property {
+            let missing = || Failure::new(Exit::Usage, "--property takes KEY=VALUE, but one has no `=`");
+            let (key, value) = property.split_once('=').ok_or_else(missing)?;
+            options.properties.insert(key.trim().to_owned(), value.to_owned());
+        }
+        options.paths.map = PathMap::new(self.map_path.clone());
+        options.paths.allowed_roots.clone_from(&self.allow_root);
+        options.concurrency = self.concurrency.map(usize::from);
+        options.memory_limit = self.memory_limit;
+        Ok(options)
+    }
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Applying")]
+pub(crate) struct ConsentArgs {
+    /// Really do it
+    #[arg(short, long, conflicts_with = "dry_run")]
+    pub(crate) yes: bool,
+    /// Only preview, as without --yes
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Output")]
+pub(crate) struct ListArgs {
+    /// Write every garbage file and its outcome to FILE, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    pub(crate) list: Option<PathBuf>,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Guards")]
+pub(crate) struct LimitArgs {
+    /// Refuse to delete more files
+    #[arg(long, value_name = "N")]
+    max_files: Option<u64>,
+    /// Refuse to delete more bytes
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_bytes: Option<u64>,
+    /// Refuse to delete a larger share of the table's data and delete file bytes
+    #[arg(long, value_name = "P", value_parser = percent)]
+    max_percent: Option<f64>,
+}
+
+impl LimitArgs {
+    pub(crate) fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        (limits.max_files, limits.max_bytes, limits.max_percent) =
+            (self.max_files, self.max_bytes, self.max_percent);
+        limits
+    }
+}
+
+/// Clap names the flag and the value itself.
+fn message(error: PortError) -> String {
+    error.message().to_owned()
+}
+
+pub(crate) fn when(text: &str) -> Result<Cutoff, String> {
+    match calve::parse::cutoff(text).map_err(message)? {
+        Cutoff::Time(time_ms) if time_ms > SystemClock.now_ms() => {
+            Err("that time is in the future; a time without a zone is UTC".into())
+        }
+        cutoff => Ok(cutoff),
+    }
+}
+
+pub(crate) fn age(text: &str) -> Result<Duration, String> {
+    calve::parse::age(text).map_err(message)
+}
+
+pub(crate) fn size(text: &str) -> Result<u64, String> {
+    calve::parse::size(text).map_err(message)
+}
+
+fn memory_limit(text: &str) -> Result<u64, String> {
+    Some(size(text)?).filter(|bytes| *bytes >= 1_000_000).ok_or_else(|| "give at least 1MB".into())
+}
+
+fn percent(text: &str) -> Result<f64, String> {
+    let percent = text.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
+    percent.ok_or_else(|| "give a number from 0 to 100".into())
+}
+
+/// Folders such as `p=1` hold a `=` too, so prefer the one before an absolute target.
+fn path_pair(text: &str) -> Result<(String, String), String> {
+    let splits = || text.match_indices('=').map(|(at, _)| (&text[..at], &text[at + 1..]));
+    let is_absolute = |to: &str| !calve::Location::parse(to).is_relative();
+    let pair = splits().find(|(_, to)| is_absolute(to)).or_else(|| splits().next());
+    let pair = pair.filter(|(from, to)| !from.is_empty() && !to.is_empty());
+    pair.map(|(from, to)| (from.to_owned(), to.to_owned())).ok_or_else(|| "give two paths, as FROM=TO".into())
+}

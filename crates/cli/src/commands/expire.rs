@@ -1,0 +1,135 @@
+use std::time::Duration;
+
+use calve::{CleanupLevel, Cutoff, ExpireOptions, Removal, SnapshotId, Strategy};
+use clap::{Args, ValueEnum};
+
+use crate::args::{self, ConsentArgs, LimitArgs, ListArgs, TableArgs};
+use crate::failure::Failure;
+use crate::output::Output;
+use crate::render::expiry;
+use crate::session::Session;
+
+const EXAMPLES: &str = "\
+Examples:
+  calve expire db.orders --catalog prod --older-than 7d --retain-last 20
+  calve expire s3://lake/orders --older-than 2024-06-01 --grace 6h --yes";
+
+/// Expire old snapshots, and delete the files that only they reach
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Expire {
+    /// An age such as 7d or a UTC time such as 2024-06-01 [default: the table's setting, or 5d]
+    #[arg(long, value_name = "WHEN", value_parser = args::when)]
+    older_than: Option<Cutoff>,
+    /// Snapshots that each branch keeps at any age [default: the table's setting, or 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    retain_last: Option<u64>,
+    /// Also expire this snapshot, at any age
+    #[arg(long, value_name = "ID", value_delimiter = ',', allow_negative_numbers = true)]
+    snapshot_id: Vec<i64>,
+    /// Which files go with the snapshots
+    #[arg(long, value_name = "LEVEL", value_enum, default_value_t = Level::All)]
+    cleanup: Level,
+    /// How to find those files
+    #[arg(long, value_enum, default_value_t = Search::Reachable)]
+    strategy: Search,
+    /// Commit now, and leave the files to a run at least this much later
+    #[arg(long, value_name = "AGE", value_parser = args::age)]
+    grace: Option<Duration>,
+    /// Keep a Flink or Kafka Connect writer's newest bookmark while it is this young [default: 7d]
+    #[arg(long, value_name = "AGE", value_parser = args::age)]
+    writer_pin: Option<Duration>,
+    /// Also remove unused schemas and partition specs
+    #[arg(long)]
+    clean_expired_metadata: bool,
+    /// Go on when a file that only expiring snapshots need is missing
+    #[arg(long)]
+    skip_missing: bool,
+    /// Go on when a snapshot's summary counts more files than its manifests hold
+    #[arg(long)]
+    ignore_summary_totals: bool,
+    #[command(flatten)]
+    consent: ConsentArgs,
+    #[command(flatten)]
+    limits: LimitArgs,
+    /// Refuse to expire more snapshots
+    #[arg(long, value_name = "N", help_heading = "Guards")]
+    max_snapshots: Option<u64>,
+    #[command(flatten)]
+    pub(super) table: TableArgs,
+    #[command(flatten)]
+    list: ListArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Level {
+    /// Delete no file
+    None,
+    /// Delete manifests, manifest lists and statistics
+    Metadata,
+    /// Delete those, and data and delete files
+    All,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Search {
+    /// Read every retained manifest
+    Reachable,
+    /// Read only what changed. Unsafe on a table with duplicate entries, which `verify` finds
+    Incremental,
+}
+
+impl Expire {
+    pub(super) async fn run(&self, session: &Session) -> Output {
+        self.try_run(session).await.unwrap_or_else(|failure| {
+            let mut output = Output::failed(failure);
+            expiry::removal(&mut output, &Removal::default(), "");
+            output
+        })
+    }
+
+    async fn try_run(&self, session: &Session) -> Result<Output, Failure> {
+        let watcher = session.watcher(self.list.list.as_deref())?;
+        let table = session.open_to_change(&self.table, &self.consent, &watcher).await?;
+        let plan = table.expire(&self.options()).await?;
+        for id in self.snapshot_id.iter().filter(|id| !plan.metadata().contains(SnapshotId(**id))) {
+            session.terminal.warn(&format!("the table has no snapshot {id}"));
+        }
+
+        let mut output = Output::default();
+        expiry::selection(&mut output, &self.table.table, &plan);
+        if self.consent.yes {
+            let report = plan.apply().await?;
+            watcher.finish_list(report.deferred.as_ref());
+            expiry::report(&mut output, &report);
+        } else {
+            watcher.list_planned(plan.garbage())?;
+            expiry::preview(&mut output, &plan, table.is_read_only());
+        }
+        Ok(output)
+    }
+
+    fn options(&self) -> ExpireOptions {
+        let mut options = ExpireOptions::default();
+        options.retention.older_than = self.older_than;
+        options.retention.retain_last = self.retain_last;
+        options.retention.snapshot_ids = self.snapshot_id.iter().copied().map(SnapshotId).collect();
+        options.retention.writer_pin = self.writer_pin.unwrap_or(options.retention.writer_pin);
+        options.cleanup = match self.cleanup {
+            Level::None => CleanupLevel::None,
+            Level::Metadata => CleanupLevel::Metadata,
+            Level::All => CleanupLevel::All,
+        };
+        options.strategy = match self.strategy {
+            Search::Reachable => Strategy::Reachable,
+            Search::Incremental => Strategy::Incremental,
+        };
+        options.grace = self.grace.unwrap_or_default();
+        options.limits = self.limits.limits();
+        options.limits.max_snapshots = self.max_snapshots;
+        options.clean_expired_metadata = self.clean_expired_metadata;
+        options.skip_missing = self.skip_missing;
+        options.ignore_summary_totals = self.ignore_summary_totals;
+        options
+    }
+}

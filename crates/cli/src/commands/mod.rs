@@ -1,0 +1,39 @@
+//! One file for each command: its flags, and the calls that carry it out.
+
+mod demo;
+mod expire;
+mod resume;
+
+use clap::Subcommand;
+
+use crate::failure::Failure;
+use crate::output::Output;
+use crate::session::Session;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Expire a scratch copy of a bundled table, and show before and after
+    #[command(after_help = "Example:\n  calve demo")]
+    Demo,
+    Expire(expire::Expire),
+    Resume(resume::Resume),
+}
+
+impl Command {
+    pub(crate) async fn run(&self, session: &Session) -> Result<Output, Failure> {
+        match self {
+            Self::Demo => demo::run(session).await,
+            Self::Expire(command) => Ok(command.run(session).await),
+            Self::Resume(command) => command.run(session).await,
+        }
+    }
+
+    /// The table as the user named it.
+    pub(crate) fn table(&self) -> Option<&str> {
+        match self {
+            Self::Demo => Some(demo::TABLE_NAME),
+            Self::Expire(command) => Some(&command.table.table),
+            Self::Resume(command) => Some(&command.table.table),
+        }
+    }
+}

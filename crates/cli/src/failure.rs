@@ -1,0 +1,131 @@
+//! Errors in words: what failed, what to do next, and the exit code.
+
+use calve::{Error, ErrorKind, Limit, PortError, Refusal};
+
+/// The exit codes, from best to worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    Refused = 3,
+    Incomplete = 4,
+    Unknown = 5,
+}
+
+impl Exit {
+    /// Whether the table changed.
+    pub(crate) fn state(self) -> &'static str {
+        match self {
+            Self::Done | Self::Failed | Self::Usage | Self::Refused => "Nothing changed.",
+            Self::Incomplete => {
+                "The run is incomplete; what it did is safe, and running it again finishes it."
+            }
+            Self::Unknown => "The table may have changed. No file was deleted.",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Failure {
+    pub(crate) exit: Exit,
+    pub(crate) message: String,
+    pub(crate) hint: Option<String>,
+}
+
+impl Failure {
+    pub(crate) fn new(exit: Exit, message: impl Into<String>) -> Self {
+        Self { exit, message: message.into(), hint: None }
+    }
+
+    pub(crate) fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// The same failure in a run that had already changed something.
+    pub(crate) fn after_change(self) -> Self {
+        Self { exit: self.exit.max(Exit::Incomplete), ..self }
+    }
+}
+
+impl From<PortError> for Failure {
+    fn from(error: PortError) -> Self {
+        let exit = match error.kind() {
+            ErrorKind::Refused => Exit::Refused,
+            ErrorKind::Config => Exit::Usage,
+            _ => Exit::Failed,
+        };
+        let fallback = match error.kind() {
+            ErrorKind::Transient | ErrorKind::Throttled => {
+                Some("Check that the service is up, and run it again.")
+            }
+            ErrorKind::Denied => Some("Check the credentials and their permissions."),
+            _ => None,
+        };
+        Self { exit, message: error.to_string(), hint: error.hint().or(fallback).map(str::to_owned) }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let failure = |exit, hint: &str| Self::new(exit, error.to_string()).with_hint(hint);
+        match &error {
+            Error::Port(error) => error.clone().into(),
+            Error::Refused(refusal) => failure(Exit::Refused, remedy(refusal)),
+            Error::MissingExpired(_) => failure(
+                Exit::Failed,
+                "Only expiring snapshots need this file. If another tool deleted it, add --skip-missing. \
+                 If the table was moved, add --map-path.",
+            ),
+            Error::MissingRetained(_) => failure(
+                Exit::Failed,
+                "A snapshot that stays needs this file, so calve cannot tell what is live. Restore the file, \
+                 or expire that snapshot too. If the table was moved, add --map-path.",
+            ),
+            Error::Conflict { .. } => {
+                failure(Exit::Failed, "Run it again, or raise the table property commit.retry.num-retries.")
+            }
+            Error::CommitUnknown(_) => failure(
+                Exit::Unknown,
+                "Run the same command again. It looks at what happened, and finishes the job.",
+            ),
+            _ => Self::new(Exit::Failed, error.to_string()),
+        }
+    }
+}
+
+fn remedy(refusal: &Refusal) -> &'static str {
+    match refusal {
+        Refusal::GcDisabled => {
+            "`expire` can still run with --cleanup metadata or --cleanup none, which leave the data files. \
+             If no other table shares them, set gc.enabled=true."
+        }
+        Refusal::ReadOnly => {
+            "A metadata file may be out of date. Name the table by its folder, or with --catalog."
+        }
+        Refusal::FutureCutoff => "Give a time in the past, or an age such as 7d.",
+        Refusal::Referenced { .. } => "Drop or move the ref with your engine first.",
+        Refusal::Pinned { .. } => "If that writer is gone for good, add --writer-pin 0s.",
+        Refusal::Limit(Limit::Files(..)) => {
+            "Check the plan without the limit, then raise --max-files or use an earlier cutoff."
+        }
+        Refusal::Limit(Limit::Bytes(..)) => {
+            "Check the plan without the limit, then raise --max-bytes or use an earlier cutoff."
+        }
+        Refusal::Limit(Limit::Percent(..)) => {
+            "Check the plan without the limit, then raise --max-percent or use an earlier cutoff."
+        }
+        Refusal::Limit(_) => {
+            "Check the plan without the limit, then raise --max-snapshots or use an earlier cutoff."
+        }
+        Refusal::Shortfall { .. } => {
+            "The list or one of its manifests may be truncated: restore it. If you are sure that the \
+             writer got its totals wrong, add --ignore-summary-totals."
+        }
+        Refusal::TableReplaced => {
+            "Check that the name still means the table that you want, and run it again."
+        }
+        Refusal::ClockAhead { .. } => "Correct the clock. Until then, everything looks older than it is.",
+        _ => "See `calve help`.",
+    }
+}

@@ -1,0 +1,55 @@
+//! A command's result, in both of its forms.
+
+use serde_json::{Map, Value};
+
+use crate::failure::{Exit, Failure};
+
+/// What a command has to say. The terminal prints either the lines or the fields.
+#[derive(Debug, Default)]
+pub(crate) struct Output {
+    pub(crate) lines: Vec<String>,
+    pub(crate) fields: Map<String, Value>,
+    /// Goes to stderr, after the result.
+    pub(crate) failure: Option<Failure>,
+    /// For a result that is itself bad news, as damage is. A failure's own code comes first.
+    pub(crate) exit: Option<Exit>,
+}
+
+impl Output {
+    /// A run that ended before it had a result.
+    pub(crate) fn failed(failure: Failure) -> Self {
+        let mut output = Self::default();
+        output.field("files", crate::render::files::json(&Default::default()));
+        output.fail(failure);
+        output
+    }
+
+    pub(crate) fn line(&mut self, line: impl Into<String>) {
+        self.lines.push(line.into());
+    }
+
+    /// Starts a new paragraph.
+    pub(crate) fn gap(&mut self) {
+        if self.lines.last().is_some_and(|line| !line.is_empty()) {
+            self.line("");
+        }
+    }
+
+    pub(crate) fn field(&mut self, name: &str, value: impl Into<Value>) {
+        self.fields.insert(name.to_owned(), value.into());
+    }
+
+    pub(crate) fn fail(&mut self, failure: Failure) {
+        let status = match failure.exit {
+            Exit::Refused => "refused",
+            Exit::Incomplete | Exit::Unknown => "incomplete",
+            Exit::Done | Exit::Failed | Exit::Usage => "failed",
+        };
+        self.field("status", status);
+        self.failure = Some(failure);
+    }
+
+    pub(crate) fn exit(&self) -> Exit {
+        self.failure.as_ref().map(|failure| failure.exit).or(self.exit).unwrap_or(Exit::Done)
+    }
+}

@@ -1,0 +1,7 @@
+//! Results in words and in JSON.
+
+pub(crate) mod cleanup;
+pub(crate) mod expiry;
+pub(crate) mod files;
+pub(crate) mod intents;
+pub(crate) mod words;

@@ -1,0 +1,126 @@
+//! The one printer: results on stdout, all else on stderr.
+
+use std::io::{self, Write};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use console::{Color, style};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use serde_json::{Map, Value, json};
+
+use crate::args::OutputArgs;
+use crate::failure::Exit;
+use crate::output::Output;
+use crate::render::words::printable;
+
+/// A half-cleaned table can cause one warning for each of a million files.
+const MOST_WARNINGS: usize = 100;
+
+pub(crate) struct Terminal {
+    json: bool,
+    quiet: bool,
+    pub(crate) verbose: bool,
+    bar: ProgressBar,
+    warnings: Mutex<Vec<String>>,
+}
+
+impl Terminal {
+    pub(crate) fn new(args: &OutputArgs) -> Self {
+        // On anything but a terminal, this target draws nothing.
+        let target = if args.quiet { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
+        let bar = ProgressBar::with_draw_target(None, target);
+        Self {
+            json: args.json,
+            quiet: args.quiet,
+            verbose: args.verbose > 0,
+            bar,
+            warnings: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn start_progress(&self, what: &'static str, steps: Option<u64>) {
+        if self.bar.is_hidden() {
+            return;
+        }
+        let template = match steps {
+            Some(_) => "{spinner} {msg:22} {bar:30.cyan/blue} {human_pos}/{human_len}, {eta} left",
+            None => "{spinner} {msg:22} {elapsed}",
+        };
+        self.bar.set_style(
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()),
+        );
+        self.bar.set_message(what);
+        self.bar.set_length(steps.unwrap_or(0));
+        self.bar.reset();
+        self.bar.enable_steady_tick(Duration::from_millis(120));
+    }
+
+    pub(crate) fn advance_progress(&self, steps: u64) {
+        self.bar.inc(steps);
+    }
+
+    pub(crate) fn warn(&self, message: &str) {
+        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        let message = match warnings.len() {
+            _ if warnings.iter().any(|earlier| earlier == message) => return,
+            ..MOST_WARNINGS => message,
+            MOST_WARNINGS => "further warnings are left out",
+            _ => return,
+        };
+        warnings.push(message.to_owned());
+        self.tell("warning", Color::Yellow, message);
+    }
+
+    pub(crate) fn detail(&self, message: &str) {
+        if self.verbose {
+            self.tell("info", Color::Blue, message);
+        }
+    }
+
+    fn tell(&self, label: &str, color: Color, message: &str) {
+        let label = style(format!("{label}:")).for_stderr().fg(color).bold();
+        // With stderr closed, nobody is left to tell.
+        let _ = self.bar.suspend(|| writeln!(io::stderr(), "{label} {}", printable(message)));
+    }
+
+    /// Prints the result, and returns the exit code.
+    pub(crate) fn finish(&self, output: Output, table: Option<&str>) -> Exit {
+        self.bar.finish_and_clear();
+        let (exit, failure) = (output.exit(), output.failure.clone());
+        let printed = match (self.json, self.quiet) {
+            (true, _) => {
+                print_json(output, table, &self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
+            }
+            (false, true) => Ok(()),
+            (false, false) => print_lines(&output.lines),
+        };
+        if let Some(failure) = failure {
+            self.tell(if exit == Exit::Refused { "refused" } else { "error" }, Color::Red, &failure.message);
+            let _ = writeln!(io::stderr(), "{}", exit.state());
+            failure.hint.iter().for_each(|hint| self.tell("hint", Color::Cyan, hint));
+        }
+        // The exit code speaks of the table, so it stands. A reader that has seen enough, as `head`, is no error.
+        if let Some(error) = printed.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+            self.tell("warning", Color::Yellow, &format!("cannot print the result: {error}"));
+        }
+        exit
+    }
+}
+
+fn print_lines(lines: &[String]) -> io::Result<()> {
+    let mut stdout = io::BufWriter::new(io::stdout().lock());
+    lines.iter().try_for_each(|line| writeln!(stdout, "{}", printable(line)))?;
+    stdout.flush()
+}
+
+pub(crate) fn print_json(output: Output, table: Option<&str>, warnings: &[String]) -> io::Result<()> {
+    let mut object = Map::from_iter([("table".to_owned(), json!(table))]);
+    let exit = output.exit();
+    object.extend(output.fields);
+    object.insert("warnings".into(), json!(warnings));
+    object.insert("exit_code".into(), json!(exit as u8));
+    if let Some(failure) = output.failure {
+        object.insert("error".into(), json!({"message": failure.message, "hint": failure.hint}));
+    }
+    writeln!(io::stdout(), "{:#}", Value::Object(object))
+}

@@ -1,0 +1,91 @@
+//! Turns what a run reports into progress bars, warnings and `--list` lines.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use calve::{FileRef, Garbage, Notice, Observer, Outcome, Phase};
+
+use crate::failure::Failure;
+use crate::file_list::FileList;
+use crate::terminal::Terminal;
+
+pub(crate) struct Watcher {
+    terminal: Arc<Terminal>,
+    list: Option<FileList>,
+}
+
+impl Watcher {
+    pub(crate) fn new(terminal: Arc<Terminal>, list: Option<&Path>) -> Result<Self, Failure> {
+        Ok(Self { terminal, list: list.map(FileList::create).transpose()? })
+    }
+
+    /// Lists files that this run does not delete.
+    pub(crate) fn list_planned(&self, garbage: &Garbage) -> Result<(), Failure> {
+        let Some(list) = &self.list else { return Ok(()) };
+        for file in garbage.files() {
+            list.write(file?.as_ref(), None);
+        }
+        for kept in garbage.kept() {
+            for file in kept.files() {
+                list.write(file?.as_ref(), Some(Outcome::Kept(kept.reason())));
+            }
+        }
+        list.flush()
+    }
+
+    /// Completes the list after a real run. The exit code speaks of the table, so a failure here only warns.
+    pub(crate) fn finish_list(&self, deferred: Option<&Garbage>) {
+        let planned = deferred.map_or(Ok(()), |garbage| self.list_planned(garbage));
+        if let Err(failure) = planned.and_then(|()| self.list.as_ref().map_or(Ok(()), FileList::flush)) {
+            self.terminal.warn(&failure.message);
+        }
+    }
+}
+
+impl Observer for Watcher {
+    fn start(&self, phase: Phase, steps: Option<u64>) {
+        let what = match phase {
+            Phase::ReadLists => "Reading manifest lists",
+            Phase::ReadManifests => "Reading manifests",
+            Phase::List => "Listing files",
+            Phase::WriteManifests => "Writing manifests",
+            Phase::Commit => "Committing",
+            Phase::Delete => "Deleting files",
+            _ => "Working",
+        };
+        if steps != Some(0) {
+            self.terminal.detail(&steps.map_or(what.to_owned(), |steps| format!("{what}: {steps}")));
+            self.terminal.start_progress(what, steps);
+        }
+    }
+
+    fn advance(&self, steps: u64) {
+        self.terminal.advance_progress(steps);
+    }
+
+    fn file(&self, file: FileRef<'_>, outcome: Outcome<'_>) {
+        self.list.iter().for_each(|list| list.write(file, Some(outcome)));
+    }
+
+    fn notice(&self, notice: Notice) {
+        let warning = match notice {
+            Notice::Conflict => return self.terminal.detail("another writer committed first; trying again"),
+            Notice::SkippedMissing(path) => {
+                format!("{path} is missing; files that only it names stay as orphans")
+            }
+            Notice::NotIncremental => {
+                "using the reachable strategy: the incremental one needs linear history and no --max-percent"
+                    .into()
+            }
+            Notice::LevelLowered { intent_id } => {
+                format!(
+                    "the earlier intent {intent_id} names the same snapshots at a lower --cleanup level, which wins"
+                )
+            }
+            Notice::RefsUnchecked(error) => format!("cannot check that the catalog dropped no ref: {error}"),
+            Notice::NotTidied(error) => format!("cannot tidy up after an interrupted commit: {error}"),
+            other => format!("{other:?}"),
+        };
+        self.terminal.warn(&warning);
+    }
+}
