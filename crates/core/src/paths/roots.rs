@@ -1,5 +1,7 @@
 //! Where a table may delete.
 
+use std::borrow::Cow;
+
 use super::location::strip_folder;
 use super::{Location, PathRules, Store};
 use crate::TableMetadata;
@@ -14,7 +16,13 @@ pub struct Roots {
 impl Roots {
     /// For expiry: the location, `write.data.path`, `write.metadata.path` and the allowed roots.
     pub fn for_expiry(metadata: &TableMetadata, rules: &PathRules) -> Self {
-        let own = [metadata.location().to_owned(), metadata.data_folder(), metadata.metadata_folder()];
+        let mut own =
+            vec![metadata.location().to_owned(), metadata.data_folder(), metadata.metadata_folder()];
+        // A copy's unmapped `write.data.path` still leads to the original's files.
+        let is_mapped = |folder: &str| matches!(rules.map.resolve(folder), Cow::Owned(_));
+        if is_mapped(metadata.location()) {
+            own.retain(|folder| is_mapped(folder));
+        }
         Self::new(&own, rules)
     }
 
@@ -59,5 +67,25 @@ impl Roots {
         self.folders
             .iter()
             .any(|(root, folder)| root.is(&store) && strip_folder(&path, folder).is_some_and(&accept))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::PathMap;
+
+    #[test]
+    fn a_mapped_table_does_not_own_an_unmapped_data_path() {
+        let json = br#"{"format-version": 2, "location": "s3://b/t", "last-updated-ms": 0,
+        "properties": {"write.data.path": "s3://b/data"}}"#;
+        let metadata = TableMetadata::parse("f", json).unwrap();
+        let owns = |map: &[(&str, &str)], path| {
+            let rules = PathRules { map: PathMap::new(map.iter().copied()), ..PathRules::default() };
+            Roots::for_expiry(&metadata, &rules).owns(path)
+        };
+        assert!(owns(&[], "s3://b/data/f"));
+        assert!(!owns(&[("s3://b/t", "/copy/t")], "s3://b/data/f"));
+        assert!(owns(&[("s3://b", "/copy")], "/copy/data/f"));
     }
 }
