@@ -82,10 +82,14 @@ pub(crate) fn shown(url: &Url) -> String {
 
 pub(crate) async fn send(client: &Client, request: Request) -> Result<Reply, Failure> {
     let subject = shown(request.url());
-    let failure = |error: reqwest::Error| Failure {
-        was_sent: !error.is_connect() && !error.is_builder(),
-        error: PortError::new(ErrorKind::Transient, &subject, causes(&error.without_url()))
-            .with_hint("Check the address, and that the catalog is up."),
+    let failure = |error: reqwest::Error| {
+        let was_sent = !error.is_connect() && !error.is_builder();
+        let message = causes(&error.without_url());
+        let hint = match message.to_lowercase().contains("certificate") {
+            true => "Set ssl.cabundle to the server's authority, or ssl.client.cert and ssl.client.key.",
+            false => "Check the address, and that the catalog is up.",
+        };
+        Failure { error: PortError::new(ErrorKind::Transient, &subject, message).with_hint(hint), was_sent }
     };
     let mut response = client.execute(request).await.map_err(failure)?;
     let retry_after = response.headers().get(RETRY_AFTER).map(|value| {

@@ -24,10 +24,11 @@ fn kind(reply: &Reply) -> ErrorKind {
     }
 }
 
-/// The `message` of an error's body, or nothing.
+/// The `message` of an error's body, its `type` if it has none, or nothing.
 fn error_message(reply: &Reply) -> String {
     let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
-    http::quote(body["error"]["message"].as_str().or(body["message"].as_str()).unwrap_or_default())
+    let said = [&body["error"]["message"], &body["error"]["type"], &body["message"]];
+    http::quote(said.into_iter().find_map(Value::as_str).unwrap_or_default())
 }
 
 pub(super) fn status_error(subject: &str, reply: &Reply) -> PortError {
