@@ -31,4 +31,4 @@ pub use calve_catalog::{Namespace, TableName};
 pub use calve_core::*;
 pub use calve_engine::*;
 pub use inventory::read_inventory;
-pub use open::{Catalog, OpenOptions, load, open};
+pub use open::{Catalog, OpenOptions, absolute, load, open};

@@ -114,31 +114,30 @@ impl OpenOptions {
         let OpenedTable { source, committer, storage, properties, metadata, .. } = opened;
         let mut reader = AvroReader::new(storage.clone());
         // A catalog's KMS that calve lacks is no obstacle for its plain tables.
-        if metadata.snapshots().iter().any(|snapshot| snapshot.key_id().is_some())
-            || metadata.properties().get("encryption.key-id").is_some()
-        {
-            if let Some(unwrapper) = calve_store::key_unwrapper(&properties)? {
-                reader = reader.with_key_unwrapper(unwrapper);
-            }
+        let is_encrypted = metadata.snapshots().iter().any(|snapshot| snapshot.key_id().is_some())
+            || metadata.properties().get("encryption.key-id").is_some();
+        if is_encrypted && let Some(unwrapper) = calve_store::key_unwrapper(&properties)? {
+            reader = reader.with_key_unwrapper(unwrapper);
         }
         let journal =
             storage.journal(&self.paths.map.resolve(&format!("{}/metadata/_calve", metadata.location())));
         let storage = Arc::new(storage);
-        let mut table = Table::new(source, Arc::new(reader), storage.clone())
+        let table = Table::new(source, Arc::new(reader), storage.clone())
             .with_journal(Arc::new(journal))
             .with_lister(storage)
             .with_path_rules(self.paths.clone())
             .with_concurrency(self.concurrency.unwrap_or(Table::DEFAULT_CONCURRENCY))
             .with_memory_limit(self.memory_limit.unwrap_or(Table::DEFAULT_MEMORY_LIMIT));
-        if let Some(committer) = committer {
-            table = table.with_committer(committer);
-        }
+        let table = match committer {
+            Some(committer) => table.with_committer(committer),
+            None => table.read_only(),
+        };
         Ok((table, metadata))
     }
 }
 
 /// A user's `path`, absolute and without `..` if it is local.
-pub(crate) fn absolute(path: &str) -> Result<String, PortError> {
+pub fn absolute(path: &str) -> Result<String, PortError> {
     let location = Location::parse(path);
     let climbs = location.path.split('/').any(|name| name == "..");
     if !location.is_local() || !(location.is_relative() || climbs) {

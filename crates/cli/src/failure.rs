@@ -126,6 +126,35 @@ fn remedy(refusal: &Refusal) -> &'static str {
             "Check that the name still means the table that you want, and run it again."
         }
         Refusal::ClockAhead { .. } => "Correct the clock. Until then, everything looks older than it is.",
+        Refusal::RecentCutoff => {
+            "Use an earlier cutoff. If nothing is writing to the table, add --allow-recent."
+        }
+        Refusal::NotOwned { .. } | Refusal::WholeStore { .. } => {
+            "If nothing but this table keeps files there, add it as --allow-root. A data path is often shared."
+        }
+        Refusal::ForeignTable { .. } => {
+            "A sweep would delete that table's files. If it was dropped for good, add --ignore-table-uuid with its UUID."
+        }
+        Refusal::Forked { .. } => {
+            "The table may be registered in a second catalog, or this one may be out of date. If that line of \
+             commits is dead, add --ignore-table-uuid with the UUID."
+        }
+        Refusal::OtherFormat { .. } => {
+            "Clean up with that format's own tools, which know the files that its log needs."
+        }
+        Refusal::LiveNotListed { .. } => {
+            "The listing may spell paths otherwise than the table does, so live files would look orphaned. Check \
+             --map-path, symbolic links, and that an inventory is whole and not URL-encoded. `calve verify` shows \
+             whether the files are really gone."
+        }
+        Refusal::EmptyInventory { .. } => {
+            "Its file_path column must hold whole paths, spelt like the table's location."
+        }
+        Refusal::PrefixMismatch { .. } => {
+            "If both name one store, add --equal-scheme or --equal-authority. Otherwise choose \
+             --prefix-mismatch ignore or delete."
+        }
+        Refusal::UnusableIntent { .. } => "`calve resume TABLE` shows it, and --abandon drops it.",
         _ => "See `calve help`.",
     }
 }

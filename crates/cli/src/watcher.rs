@@ -84,6 +84,9 @@ impl Observer for Watcher {
             }
             Notice::RefsUnchecked(error) => format!("cannot check that the catalog dropped no ref: {error}"),
             Notice::NotTidied(error) => format!("cannot tidy up after an interrupted commit: {error}"),
+            Notice::UnreadableMetadata(error) => {
+                format!("keeping a metadata file whose owner is unknown: {error}")
+            }
             other => format!("{other:?}"),
         };
         self.terminal.warn(&warning);

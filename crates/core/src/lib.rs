@@ -15,6 +15,7 @@ pub mod planner;
 mod ports;
 mod refusal;
 mod retention;
+pub mod sweep;
 
 pub use async_trait::async_trait;
 pub use error::{ErrorKind, PortError};
@@ -28,3 +29,4 @@ pub use planner::{CleanupLevel, KeptReason, SnapshotRoot};
 pub use ports::*;
 pub use refusal::Refusal;
 pub use retention::*;
+pub use sweep::{Funnel, OrphanOptions, PrefixMismatch};

@@ -1,6 +1,6 @@
 //! The safety guards, as values.
 
-use crate::{Limit, SnapshotId};
+use crate::{IntentProblem, Limit, SnapshotId};
 
 /// A guard that stopped a run.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -51,6 +51,75 @@ pub enum Refusal {
     /// The name now belongs to another table.
     #[error("the table was replaced during the run: its UUID or its location changed")]
     TableReplaced,
+    /// A sweep's cutoff is within the last 24 hours.
+    #[error("the cutoff is less than 24 hours ago, so it could take the files of a write in progress")]
+    RecentCutoff,
+    /// A sweep's root lies outside the table's location.
+    #[error("{root} is not within the table's location")]
+    NotOwned {
+        /// The root.
+        root: String,
+    },
+    /// A sweep's root is a whole bucket or file system.
+    #[error("{root} is a whole bucket or file system")]
+    WholeStore {
+        /// The root.
+        root: String,
+    },
+    /// Another Iceberg table has files where the sweep looks.
+    #[error("{path} belongs to another table in the same location, with the UUID {uuid}")]
+    ForeignTable {
+        /// That table's UUID.
+        uuid: String,
+        /// One of its files.
+        path: String,
+    },
+    /// The table has a second line of commits, which its catalog does not know.
+    #[error(
+        "{path} continues a line of commits that this table's metadata does not have (table UUID {uuid})"
+    )]
+    Forked {
+        /// The UUID in that file, or `none`.
+        uuid: String,
+        /// A metadata file of the other line.
+        path: String,
+    },
+    /// Delta Lake or Hudi has a table in the same location.
+    #[error("{path} shows that another table format owns this location")]
+    OtherFormat {
+        /// Its log folder.
+        path: String,
+    },
+    /// The listing lacks live files, so it may spell paths otherwise than the table.
+    #[error("the listing lacks at least {count} of the table's live files, such as {path}")]
+    LiveNotListed {
+        /// How many entries name such a file, in the part that was checked.
+        count: u64,
+        /// One of them.
+        path: String,
+    },
+    /// No row of an inventory lies under the root.
+    #[error("the inventory has no file under {root}")]
+    EmptyInventory {
+        /// The root.
+        root: String,
+    },
+    /// A listed path is live under another scheme or authority.
+    #[error("{path} looks orphaned, but the same path is live under {store}")]
+    PrefixMismatch {
+        /// The listed path.
+        path: String,
+        /// The other scheme and authority.
+        store: String,
+    },
+    /// An intent may hold files, and cannot be read.
+    #[error("{path}: this intent may hold files, but {problem}")]
+    UnusableIntent {
+        /// Where it is.
+        path: String,
+        /// What is wrong with it.
+        problem: IntentProblem,
+    },
     /// By this host's clock, everything looks older than it is.
     #[error("this host's clock is {} minutes ahead of the store's", ahead_ms / 60_000)]
     ClockAhead {

@@ -48,6 +48,8 @@ pub enum Notice {
     },
     /// The version that a commit replaced cannot be read, so a ref that it dropped would go unnoticed.
     RefsUnchecked(PortError),
+    /// A metadata file in the swept location cannot be parsed, so its owner is unknown and it stays.
+    UnreadableMetadata(PortError),
     /// What an interrupted commit left behind could not be tidied; a sweep will find it.
     NotTidied(PortError),
 }

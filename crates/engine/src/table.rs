@@ -34,6 +34,7 @@ pub struct Table {
     pub(crate) rules: Arc<PathRules>,
     pub(crate) concurrency: usize,
     pub(crate) memory_limit: u64,
+    pub(crate) is_read_only: bool,
     first_state: Arc<Mutex<Option<TableMetadata>>>,
 }
 
@@ -64,6 +65,7 @@ impl Table {
             concurrency: Self::DEFAULT_CONCURRENCY,
             memory_limit: Self::DEFAULT_MEMORY_LIMIT,
             first_state: Arc::default(),
+            is_read_only: false,
         }
     }
 
@@ -150,9 +152,15 @@ impl Table {
         &self.rules
     }
 
-    /// Whether it has no committer.
+    /// Refuses every change, for a source that may not show the table's latest state.
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        Self { is_read_only: true, committer: None, ..self }
+    }
+
+    /// See [`read_only`](Self::read_only).
     pub fn is_read_only(&self) -> bool {
-        self.committer.is_none()
+        self.is_read_only
     }
 
     /// The current metadata, as it is.

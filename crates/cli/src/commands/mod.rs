@@ -2,6 +2,7 @@
 
 mod demo;
 mod expire;
+mod orphans;
 mod resume;
 
 use clap::Subcommand;
@@ -17,6 +18,7 @@ pub(crate) enum Command {
     Demo,
     Expire(expire::Expire),
     Resume(resume::Resume),
+    Orphans(orphans::Orphans),
 }
 
 impl Command {
@@ -25,6 +27,7 @@ impl Command {
             Self::Demo => demo::run(session).await,
             Self::Expire(command) => Ok(command.run(session).await),
             Self::Resume(command) => command.run(session).await,
+            Self::Orphans(command) => command.run(session).await,
         }
     }
 
@@ -34,6 +37,7 @@ impl Command {
             Self::Demo => Some(demo::TABLE_NAME),
             Self::Expire(command) => Some(&command.table.table),
             Self::Resume(command) => Some(&command.table.table),
+            Self::Orphans(command) => Some(&command.table.table),
         }
     }
 }

@@ -68,9 +68,14 @@ pub(crate) fn table(output: &mut Output, title: &str, totals: &FileTotals) {
 
 /// What a plan would delete and keep.
 pub(crate) fn planned(output: &mut Output, garbage: &Garbage) {
+    table(output, "To delete", garbage.totals());
+    planned_fields(output, garbage);
+}
+
+/// The same without the table.
+pub(crate) fn planned_fields(output: &mut Output, garbage: &Garbage) {
     output.field("status", "preview");
     output.field("files", json(garbage.totals()));
-    table(output, "To delete", garbage.totals());
     kept(output, &Vec::from_iter(garbage.kept().iter().map(|kept| (kept.reason().clone(), kept.tally()))));
 }
 

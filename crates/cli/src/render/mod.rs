@@ -4,4 +4,5 @@ pub(crate) mod cleanup;
 pub(crate) mod expiry;
 pub(crate) mod files;
 pub(crate) mod intents;
+pub(crate) mod orphans;
 pub(crate) mod words;

@@ -1,6 +1,5 @@
 //! The last check, and the only way to a [`DeleteBatch`].
 
-use super::live_set::Liveness;
 use super::{KeptReason, Need, Retained};
 use crate::{DeleteBatch, FileKind, FileRef, Roots, TableMetadata};
 
@@ -72,10 +71,7 @@ impl Clearance<'_> {
             let path = self.retained.resolve(file);
             if Tier::of(file.kind) < self.tier {
                 keep(file, KeptReason::HeldBack);
-            } else if !matches!(
-                self.retained.protected.lookup(&self.retained.rules.key(&path)),
-                Liveness::Dead
-            ) {
+            } else if self.retained.is_in(&self.retained.protected, &path) {
                 keep(file, KeptReason::Revived);
             } else if !self.roots.owns(&path) {
                 keep(file, KeptReason::NotOwned);

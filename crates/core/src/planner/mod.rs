@@ -15,6 +15,7 @@ mod totals;
 pub use candidates::{Candidates, CleanupLevel};
 pub use clearance::{Clearance, Tier};
 pub use live_set::LiveSet;
+pub(crate) use live_set::Liveness;
 pub use passes::Pass;
 pub use retained::{Need, Retained};
 pub use root::SnapshotRoot;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::totals::Total;
-use super::{FastMap, LiveSet, Pass, SnapshotRoot};
+use super::{FastMap, LiveSet, Liveness, Pass, SnapshotRoot};
 use crate::{
     FileKind, FileRef, ManifestFile, Manifests, PathRules, Refusal, Snapshot, SnapshotId, TableMetadata,
 };
@@ -28,6 +28,7 @@ pub struct Retained {
     manifests: FastMap<String, Entry<ManifestFile>>,
     totals: Option<Vec<Total>>,
     spec_ids: BTreeSet<i32>,
+    pub(super) trusts_prefixes: bool,
 }
 
 #[derive(Debug)]
@@ -56,6 +57,20 @@ impl Retained {
             manifests: FastMap::default(),
             totals: check_totals.then(Vec::new),
             spec_ids: BTreeSet::new(),
+            trusts_prefixes: false,
+        }
+    }
+
+    /// Takes different schemes and authorities for different stores, so that they no longer protect each other.
+    pub fn trust_prefixes(&mut self) {
+        self.trusts_prefixes = true;
+    }
+
+    pub(super) fn is_in(&self, set: &LiveSet, resolved: &str) -> bool {
+        match set.lookup(&self.rules.key(resolved)) {
+            Liveness::Live => true,
+            Liveness::Elsewhere(_) => !self.trusts_prefixes,
+            Liveness::Dead => false,
         }
     }
 
@@ -180,7 +195,7 @@ impl Retained {
         live.seal();
         for file in garbage {
             let path = self.resolve(file);
-            if !matches!(live.lookup(&self.rules.key(&path)), super::live_set::Liveness::Dead) {
+            if self.is_in(live, &path) {
                 self.protected.insert_resolved(&path);
             }
         }

@@ -16,6 +16,9 @@ pub enum KeptReason {
     /// The same path is live under another scheme or authority, which may name the same store.
     #[error("the same path is live under {0}")]
     LiveElsewhere(String),
+    /// A live file outside the table's location has the same name, and may be this one by another way.
+    #[error("a live file outside the table's location has the same name")]
+    Namesake,
     /// The table came to reach it again after the plan was made.
     #[error("in use again since the plan was made")]
     Revived,
@@ -77,8 +80,8 @@ impl Sieve<'_> {
         for set in [&self.live, &self.retained.protected] {
             match set.lookup(&key) {
                 Liveness::Live => return Verdict::Live,
-                Liveness::Elsewhere(store) => elsewhere = Some(store),
-                Liveness::Dead => {}
+                Liveness::Elsewhere(store) if !self.retained.trusts_prefixes => elsewhere = Some(store),
+                Liveness::Elsewhere(_) | Liveness::Dead => {}
             }
         }
         if self.seen.as_mut().is_some_and(|seen| !seen.insert(rules, &path)) {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use calve_core::{CleanupLevel, Intent, SnapshotId, SnapshotRoot, TableMetadata};
+use calve_core::{CleanupLevel, Intent, Refusal, SnapshotId, SnapshotRoot, TableMetadata};
 
 use super::{Cleanup, CleanupReport};
 use crate::scan::{Difference, Missing};
@@ -48,6 +48,9 @@ pub async fn clean_up(
     before: &TableMetadata,
     level: CleanupLevel,
 ) -> Result<CleanupReport, Error> {
+    if table.is_read_only {
+        return Err(Refusal::ReadOnly.into());
+    }
     let current = table.reload(before).await?;
     let mut intent = Intent::new(table.new_id(), before, &table.rules, table.clock.now_ms());
     intent.level = permitted(&current, level)?;

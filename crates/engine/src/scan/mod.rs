@@ -9,7 +9,9 @@ use calve_core::planner::{Retained, Tier};
 use calve_core::{SnapshotRoot, TableMetadata};
 pub(crate) use difference::{Difference, Missing};
 pub(crate) use reads::expected_entries;
-pub(crate) use retained::{passes, read_retained_lists, read_retained_manifests, unread_manifests};
+pub(crate) use retained::{
+    add_state, passes, read_retained_lists, read_retained_manifests, unread_manifests,
+};
 
 use crate::{Error, Garbage, Table};
 
@@ -31,7 +33,7 @@ impl Scan {
         held: &[SnapshotRoot],
         tier: Tier,
     ) -> Result<(), Error> {
-        retained::add_state(&mut self.retained, current, &Default::default(), held);
+        add_state(&mut self.retained, current, &Default::default(), held);
         if tier == Tier::Lists {
             return Ok(());
         }

@@ -1,0 +1,52 @@
+//! Where the listed files went.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::Tally;
+
+/// Every listed file, counted in the first of these that fits.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Funnel {
+    /// The table or an intent reaches it.
+    pub live: Tally,
+    /// Its name or a folder's starts with `_` or `.`.
+    pub hidden: Tally,
+    /// It is not older than the cutoff, or its age is unknown.
+    pub too_young: Tally,
+    /// It is excluded, an engine's own, in a nested table, or kept in doubt.
+    pub excluded: Tally,
+    /// The rest.
+    pub orphaned: Tally,
+    folders: BTreeMap<String, Tally>,
+}
+
+impl Funnel {
+    /// All of them.
+    pub fn listed(&self) -> Tally {
+        [self.hidden, self.too_young, self.excluded, self.orphaned].into_iter().fold(self.live, Tally::plus)
+    }
+
+    /// Counts an orphan by its path below the root.
+    pub fn add_orphan(&mut self, relative: &str, bytes: u64) {
+        // Hashed layouts have a folder for nearly every file.
+        const MOST_FOLDERS: usize = 100_000;
+        self.orphaned.add(bytes);
+        let end = relative.match_indices('/').take(2).last().map_or(0, |(end, _)| end + 1);
+        if let Some(tally) = self.folders.get_mut(&relative[..end]) {
+            tally.add(bytes);
+        } else if self.folders.len() < MOST_FOLDERS {
+            self.folders.insert(relative[..end].to_owned(), Tally { count: 1, bytes });
+        }
+    }
+
+    /// The folders, down to two levels below the root, that hold the most orphaned bytes.
+    pub fn largest_folders(&self, count: usize) -> Vec<(&str, Tally)> {
+        let mut folders: Vec<_> =
+            self.folders.iter().map(|(folder, tally)| (folder.as_str(), *tally)).collect();
+        folders.sort_by_key(|(_, tally)| Reverse((tally.bytes, tally.count)));
+        folders.truncate(count);
+        folders
+    }
+}

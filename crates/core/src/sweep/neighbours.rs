@@ -1,0 +1,157 @@
+//! Signs that a location is not one table's alone.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::{OrphanOptions, Scope};
+use crate::{Refusal, TableMetadata};
+
+/// The folders that mark another table format's root.
+const OTHER_FORMATS: [&str; 2] = ["_delta_log", ".hoodie"];
+
+/// What the listed paths say about other tables in, around and below a sweep's root.
+#[derive(Debug)]
+pub struct Neighbours<'a> {
+    scope: &'a Scope,
+    /// The resolved folders where the table keeps its own metadata files.
+    own_folders: Vec<String>,
+    own_files: Vec<String>,
+    /// One metadata file, the last by name, from each other folder that has some.
+    other_files: BTreeMap<String, String>,
+    /// The roots of nested tables, relative to the sweep's. Empty means all of it.
+    nested: BTreeSet<String>,
+    other_format: Option<String>,
+}
+
+fn name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+impl<'a> Neighbours<'a> {
+    /// Nothing is seen yet.
+    pub fn new(scope: &'a Scope, metadata: &TableMetadata) -> Self {
+        let written = scope.rules.map.resolve(&metadata.metadata_folder()).into_owned();
+        let own_folders = vec![written, format!("{}/metadata", scope.location), scope.location.clone()];
+        let (own_files, other_files, nested) = Default::default();
+        Self { scope, own_folders, own_files, other_files, nested, other_format: None }
+    }
+
+    /// The prefixes to look at besides the root. A sweep of one folder must still see who else is in the table.
+    pub fn prefixes_around(&self) -> Vec<String> {
+        let Some(below) = self.scope.rules.relative_to(&self.scope.root, &self.scope.location) else {
+            return Vec::new();
+        };
+        let mut prefixes = Vec::new();
+        let mut folder = self.scope.location.clone();
+        for step in below.split('/').filter(|step| !step.is_empty()) {
+            prefixes
+                .extend(["metadata"].iter().chain(&OTHER_FORMATS).map(|sign| format!("{folder}/{sign}/")));
+            folder = format!("{folder}/{step}");
+        }
+        prefixes.retain(|prefix| !self.scope.rules.is_same(prefix, &self.scope.root));
+        prefixes
+    }
+
+    /// Takes note of a listed file.
+    pub fn see(&mut self, path: &str) {
+        let Some((folder, name)) = path.rsplit_once('/') else { return };
+        if name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz") {
+            if self.own_folders.iter().any(|own| self.scope.rules.is_same(folder, own)) {
+                self.own_files.push(path.to_owned());
+            } else {
+                let last = self.other_files.entry(folder.to_owned()).or_default();
+                *last = path.max(last.as_str()).to_owned();
+                self.skip(folder.strip_suffix("/metadata").unwrap_or(folder));
+            }
+        }
+        for sign in OTHER_FORMATS.into_iter().filter(|sign| folder.contains(sign)) {
+            let Some((table, _)) = path.rsplit_once(&format!("/{sign}/")) else { continue };
+            if self.scope.rules.relative_to(&self.scope.root, table).is_some() {
+                self.other_format = Some(format!("{table}/{sign}"));
+            }
+            self.skip(table);
+        }
+    }
+
+    fn skip(&mut self, table: &str) {
+        let rules = &self.scope.rules;
+        let around = || rules.relative_to(&self.scope.root, table).map(|_| String::new());
+        self.nested.extend(rules.relative_to(table, &self.scope.root).or_else(around));
+    }
+
+    /// Refuses a root that another format owns. Its log names files that Iceberg's metadata does not.
+    pub fn check_format(&self) -> Result<(), Refusal> {
+        self.other_format.clone().map_or(Ok(()), |path| Err(Refusal::OtherFormat { path }))
+    }
+
+    /// The metadata files that `current` does not account for. Each goes to [`check_file`](Self::check_file).
+    pub fn files_to_check(&self, current: &TableMetadata) -> Vec<String> {
+        let known = lineage(current);
+        let unlogged = self.own_files.iter().filter(|path| !known.contains(name(path)));
+        unlogged.chain(self.other_files.values()).cloned().collect()
+    }
+
+    /// Refuses if `found`, which was read from `path`, shows a second table that lives where this sweep looks.
+    pub fn check_file(
+        &mut self,
+        path: &str,
+        found: &TableMetadata,
+        current: &TableMetadata,
+        options: &OrphanOptions,
+    ) -> Result<(), Refusal> {
+        let uuid = found.uuid().unwrap_or("none").to_owned();
+        if options.ignore_table_uuids.iter().any(|ignored| ignored.eq_ignore_ascii_case(&uuid)) {
+            return Ok(());
+        }
+        let is_foreign = found.uuid().is_some() && found.uuid() != current.uuid();
+        let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
+        if self.other_files.contains_key(folder) {
+            if !is_foreign {
+                return Ok(());
+            }
+            let homes = [found.location().to_owned(), found.data_folder()]
+                .map(|home| self.scope.rules.map.resolve(&home).into_owned());
+            homes.iter().for_each(|home| self.skip(home));
+            if !self.nested.contains("") {
+                return Ok(());
+            }
+        }
+        if is_foreign {
+            return Err(Refusal::ForeignTable { uuid, path: path.to_owned() });
+        }
+        // A failed commit leaves one file whose parent is ours. A parent that is not ours, from the time that
+        // our log covers, shows a second line of commits: the table is registered twice, or our pointer is stale.
+        let log_start_ms =
+            current.metadata_log().first().map_or(current.last_updated_ms(), |entry| entry.timestamp_ms);
+        match found.metadata_log().last() {
+            Some(parent)
+                if parent.timestamp_ms > log_start_ms
+                    && !lineage(current).contains(name(&parent.metadata_file)) =>
+            {
+                Err(Refusal::Forked { uuid, path: path.to_owned() })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the file with this path below the root belongs to a nested table.
+    pub fn is_nested(&self, relative: &str) -> bool {
+        let mut folders = relative.match_indices('/').map(|(end, _)| &relative[..end]).chain([""]);
+        !self.nested.is_empty() && folders.any(|folder| self.nested.contains(folder))
+    }
+
+    /// The folders of nested tables.
+    pub fn nested_tables(&self) -> Vec<String> {
+        let outermost = self.nested.iter().filter(|folder| folder.is_empty() || !self.is_nested(folder));
+        outermost.map(|folder| format!("{}/{folder}", self.scope.root)).collect()
+    }
+}
+
+/// The names of the current and the logged metadata files.
+fn lineage(current: &TableMetadata) -> HashSet<&str> {
+    current
+        .metadata_log()
+        .iter()
+        .map(|entry| name(&entry.metadata_file))
+        .chain([name(current.file())])
+        .collect()
+}

@@ -1,0 +1,99 @@
+//! Two guards against a listing that spells paths otherwise than the table does.
+
+use std::collections::HashSet;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Scope;
+use crate::planner::{LiveSet, Liveness, Pass};
+use crate::{Refusal, TableMetadata};
+
+/// Checks that live files under the root are in the listing. If they are not, the listed files that match
+/// nothing may be those very files under other names.
+#[derive(Debug)]
+pub struct Presence<'a> {
+    scope: &'a Scope,
+    listed: LiveSet,
+    missing: u64,
+    example: Option<String>,
+}
+
+impl<'a> Presence<'a> {
+    /// For the paths that fall in `pass`.
+    pub fn new(scope: &'a Scope, pass: Pass) -> Self {
+        Self { scope, listed: LiveSet::new(&scope.rules, pass), missing: 0, example: None }
+    }
+
+    /// Adds a listed path. All of them come before the first question.
+    pub fn add_listed(&mut self, path: &str) {
+        self.listed.insert_resolved(path);
+    }
+
+    /// Whether the file recorded as `path` is in the listing, or belongs to another pass.
+    pub fn has(&mut self, path: &str) -> bool {
+        self.listed.seal();
+        let path = self.scope.rules.map.resolve(path);
+        let key = self.scope.rules.key(&path);
+        !self.listed.pass().holds(key.fingerprint) || !matches!(self.listed.lookup(&key), Liveness::Dead)
+    }
+
+    /// Notes it if the live file recorded as `path` should be in the listing, and is not.
+    pub fn expect(&mut self, path: &str) {
+        if self.has(path) {
+            return;
+        }
+        let path = self.scope.rules.map.resolve(path);
+        let is_swept =
+            |relative: String| !self.scope.is_hidden(&relative) && !self.scope.is_excluded(&path, &relative);
+        if self.scope.relative(&path).is_some_and(is_swept) {
+            self.missing += 1;
+            self.example.get_or_insert(path.into_owned());
+        }
+    }
+
+    /// Refuses if any was missing.
+    pub fn finish(self) -> Result<(), Refusal> {
+        self.example.map_or(Ok(()), |path| Err(Refusal::LiveNotListed { count: self.missing, path }))
+    }
+}
+
+/// The names of live files that are recorded outside the table's folders. Through a link or a second mount,
+/// such a file can be one in the root, so a listed file of the same name stays.
+#[derive(Debug)]
+pub struct Strays<'a> {
+    scope: &'a Scope,
+    /// As recorded, with a trailing slash.
+    own_prefixes: [String; 2],
+    names: HashSet<u64>,
+}
+
+fn name_fingerprint(path: &str) -> u64 {
+    xxh3_64(path.rsplit('/').next().unwrap_or(path).as_bytes())
+}
+
+impl<'a> Strays<'a> {
+    /// None is known yet.
+    pub fn new(scope: &'a Scope, metadata: &TableMetadata) -> Self {
+        let own_prefixes = [format!("{}/", metadata.location()), scope.prefix()];
+        Self { scope, own_prefixes, names: HashSet::new() }
+    }
+
+    /// Takes the recorded path of a live file.
+    pub fn add_live(&mut self, path: &str) {
+        if self.own_prefixes.iter().any(|prefix| path.starts_with(prefix)) {
+            return;
+        }
+        let resolved = self.scope.rules.map.resolve(path);
+        if [&self.scope.location, &self.scope.root]
+            .iter()
+            .all(|own| self.scope.rules.relative_to(&resolved, own).is_none())
+        {
+            self.names.insert(name_fingerprint(path));
+        }
+    }
+
+    /// Whether a listed file has the name of one of them.
+    pub fn is_namesake(&self, path: &str) -> bool {
+        !self.names.is_empty() && self.names.contains(&name_fingerprint(path))
+    }
+}

@@ -1,0 +1,193 @@
+//! Where a sweep looks, and which files it leaves alone whether or not they are live.
+
+use glob::Pattern;
+use serde::Deserialize;
+
+use super::OrphanOptions;
+use crate::{
+    Cutoff, ErrorKind, Location, PathRules, PortError, Refusal, Roots, TableMetadata, Writer, writer_pins,
+};
+
+const FLOOR_MS: i64 = 24 * 3_600_000;
+
+/// Files that an engine needs, though no standard field names them, by how their names start.
+const VENDOR_FILES: [&str; 3] = ["dremio-partitionStats", "index_block_", "version-hint."];
+
+/// What a listed file is, going by its name and age alone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    /// Its name or a folder's starts with `_` or `.`.
+    Hidden,
+    /// It is not older than the cutoff, or its age is unknown.
+    Young,
+    /// The caller excluded it, or an engine needs it.
+    Excluded,
+    /// An orphan, unless it is live.
+    Candidate,
+}
+
+impl Class {
+    /// Every class, candidates last.
+    pub const ALL: [Self; 4] = [Self::Hidden, Self::Young, Self::Excluded, Self::Candidate];
+}
+
+/// The fixed terms of one sweep.
+#[derive(Debug, Clone)]
+pub struct Scope {
+    pub(super) rules: PathRules,
+    /// Resolved, and without a trailing slash, like `root`.
+    pub(super) location: String,
+    pub(super) root: String,
+    cutoff_ms: i64,
+    /// `_c=` for a partition field `_c`: such folders are not hidden.
+    partition_prefixes: Vec<String>,
+    excludes: Vec<Pattern>,
+    flink_prefixes: Vec<String>,
+}
+
+impl Scope {
+    /// Fixes the root and the cutoff. [`check`](Self::check) says whether they are safe.
+    pub fn new(
+        metadata: &TableMetadata,
+        rules: &PathRules,
+        options: &OrphanOptions,
+        now_ms: i64,
+    ) -> Result<Self, PortError> {
+        let location = rules.map.resolve(metadata.location()).into_owned();
+        let root = match &options.location {
+            Some(given) if rules.relative_to(given, &location).is_some() => given.clone(),
+            Some(given) => rules.map.resolve(given).into_owned(),
+            None => location.clone(),
+        };
+        let pin_cutoff_ms =
+            if options.writer_pin.is_zero() { i64::MAX } else { Cutoff::Age(options.writer_pin).at(now_ms) };
+        let pins = metadata.refs().values().flat_map(|r| writer_pins(metadata, r.snapshot_id, pin_cutoff_ms));
+        let flink_prefix = |writer| {
+            if let Writer::Flink { job_id, .. } = writer { Some(format!("{job_id}-")) } else { None }
+        };
+        Ok(Self {
+            rules: rules.clone(),
+            location,
+            root: root.trim_end_matches('/').to_owned(),
+            cutoff_ms: options.older_than.at(now_ms),
+            partition_prefixes: partition_prefixes(metadata)?,
+            excludes: options
+                .exclude
+                .iter()
+                .map(|glob| patterns(glob))
+                .collect::<Result<Vec<_>, _>>()?
+                .concat(),
+            flink_prefixes: pins.filter_map(|pin| flink_prefix(pin.writer)).collect(),
+        })
+    }
+
+    /// Refuses a cutoff that could take a write in progress, and a root that is not the table's alone.
+    pub fn check(
+        &self,
+        metadata: &TableMetadata,
+        options: &OrphanOptions,
+        now_ms: i64,
+    ) -> Result<(), Refusal> {
+        let is_allowed =
+            || self.rules.allowed_roots.iter().any(|allowed| self.rules.is_same(allowed, &self.root));
+        if self.cutoff_ms > now_ms {
+            Err(Refusal::FutureCutoff)
+        } else if self.cutoff_ms > now_ms - FLOOR_MS && !options.allow_recent {
+            Err(Refusal::RecentCutoff)
+        } else if !Roots::for_sweep(metadata, &self.rules).covers(&self.prefix()) {
+            Err(Refusal::NotOwned { root: self.prefix() })
+        } else if Location::parse(&self.root).loose_path().is_empty() && !is_allowed() {
+            Err(Refusal::WholeStore { root: self.prefix() })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The folder to list, with its trailing slash, so that `db/t` does not match `db/t_old`.
+    pub fn prefix(&self) -> String {
+        format!("{}/", self.root)
+    }
+
+    /// Only files strictly older than this are orphans.
+    pub fn cutoff_ms(&self) -> i64 {
+        self.cutoff_ms
+    }
+
+    /// The part of the resolved `path` below the root, if it names a file there.
+    pub fn relative(&self, path: &str) -> Option<String> {
+        self.rules
+            .relative_to(path, &self.root)
+            .filter(|relative| !relative.is_empty() && !path.ends_with('/'))
+    }
+
+    /// The class of the file at `path`, whose [relative](Self::relative) path is `relative`.
+    pub fn class(&self, path: &str, relative: &str, modified_ms: Option<i64>) -> Class {
+        // Some stores and inventories write 1970 for "unknown".
+        let is_old = modified_ms.is_some_and(|modified_ms| 0 < modified_ms && modified_ms < self.cutoff_ms);
+        if self.is_hidden(relative) || path.contains("/_calve/") {
+            Class::Hidden
+        } else if !is_old {
+            Class::Young
+        } else if self.is_excluded(path, relative) {
+            Class::Excluded
+        } else {
+            Class::Candidate
+        }
+    }
+
+    /// Whether `path` is a manifest of files that a pinned Flink job has checkpointed but not committed.
+    pub fn is_pending_manifest(&self, path: &str) -> bool {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        name.ends_with(".avro") && self.flink_prefixes.iter().any(|prefix| name.starts_with(prefix))
+    }
+
+    pub(super) fn is_hidden(&self, relative: &str) -> bool {
+        let is_partition = |name: &str| self.partition_prefixes.iter().any(|prefix| name.starts_with(prefix));
+        relative.split('/').any(|name| name.starts_with(['_', '.']) && !is_partition(name))
+    }
+
+    pub(super) fn is_excluded(&self, path: &str, relative: &str) -> bool {
+        let name = relative.rsplit('/').next().unwrap_or(relative);
+        if VENDOR_FILES.iter().any(|start| name.starts_with(start)) || self.is_pending_manifest(path) {
+            return true;
+        }
+        if self.excludes.is_empty() {
+            return false;
+        }
+        let in_table = self.rules.relative_to(path, &self.location);
+        let short = format!("/{}/", in_table.as_deref().unwrap_or(relative));
+        let whole = format!("{path}/");
+        self.excludes.chunks(2).any(|pair| pair[0].matches(&short) || pair[1].matches(&whole))
+    }
+}
+
+/// A glob may name a file or a folder, at any depth of the table or by its whole path.
+fn patterns(glob: &str) -> Result<[Pattern; 2], PortError> {
+    let trimmed = glob.trim_start_matches("./").trim_end_matches('/');
+    // `*` already crosses folders, so `**/` only adds the case of no folder at all.
+    let trimmed = trimmed.replace("**/", "*").replace("**", "*");
+    let compile = |pattern: String| {
+        Pattern::new(&pattern.replace("**", "*"))
+            .map_err(|error| PortError::new(ErrorKind::Config, glob, format!("not a glob: {}", error.msg)))
+    };
+    if trimmed.contains('{') && trimmed.contains(',') {
+        let error = PortError::new(ErrorKind::Config, glob, "a glob cannot list choices in braces");
+        return Err(error.with_hint("Exclude each one by a glob of its own."));
+    }
+    Ok([compile(format!("*/{}/*", trimmed.trim_start_matches('/')))?, compile(format!("{trimmed}/*"))?])
+}
+
+fn partition_prefixes(metadata: &TableMetadata) -> Result<Vec<String>, PortError> {
+    #[derive(Deserialize)]
+    struct Spec {
+        fields: Vec<Field>,
+    }
+    #[derive(Deserialize)]
+    struct Field {
+        name: String,
+    }
+    let specs: Vec<Spec> = metadata.field("partition-specs")?.unwrap_or_default();
+    let v1_fields: Vec<Field> = metadata.field("partition-spec")?.unwrap_or_default();
+    let fields = specs.into_iter().flat_map(|spec| spec.fields).chain(v1_fields);
+    Ok(fields.filter(|field| field.name.starts_with(['_', '.'])).map(|field| field.name + "=").collect())
+}

@@ -1,0 +1,98 @@
+//! Taking in a listing or an inventory, which may be far larger than memory.
+
+use calve_core::sweep::{Class, Neighbours, Scope};
+use calve_core::{ErrorKind, FileKind, FileLister, FileRef, ListedFile, PortError, TableMetadata};
+use futures::TryStreamExt;
+
+use crate::listing::list_files;
+use crate::spool::Spool;
+use crate::{Error, Phase, Table};
+
+pub(super) struct Listed<'a> {
+    pub(super) scope: &'a Scope,
+    pub(super) by_class: [Spool; Class::ALL.len()],
+    pub(super) count: u64,
+    /// Symbolic links, and keys that cannot be named exactly.
+    pub(super) skipped: Vec<String>,
+    pub(super) neighbours: Neighbours<'a>,
+    pub(super) pending_manifests: Vec<String>,
+    /// For an inventory, the latest time in it.
+    pub(super) inventory_ms: Option<i64>,
+}
+
+impl<'a> Listed<'a> {
+    pub(super) fn new(table: &Table, scope: &'a Scope, metadata: &TableMetadata) -> Self {
+        Self {
+            scope,
+            by_class: Class::ALL.map(|_| Spool::new(table.memory_limit)),
+            count: 0,
+            skipped: Vec::new(),
+            neighbours: Neighbours::new(scope, metadata),
+            pending_manifests: Vec::new(),
+            inventory_ms: None,
+        }
+    }
+
+    pub(super) async fn list(&mut self, table: &Table, seed_depth: Option<u32>) -> Result<(), Error> {
+        table.observer.start(Phase::List, None);
+        let mut pages = list_files(lister(table)?, &self.scope.prefix(), seed_depth, table.concurrency);
+        while let Some(mut page) = pages.try_next().await? {
+            table.observer.advance(page.files.len() as u64);
+            page.files.iter().try_for_each(|file| self.add(file))?;
+            page.skipped.iter().for_each(|path| self.neighbours.see(path));
+            self.skipped.append(&mut page.skipped);
+        }
+        Ok(())
+    }
+
+    pub(super) fn read(
+        &mut self,
+        table: &Table,
+        rows: impl Iterator<Item = Result<ListedFile, PortError>>,
+    ) -> Result<(), Error> {
+        table.observer.start(Phase::List, None);
+        let mut latest_ms = i64::MIN;
+        for (index, row) in rows.enumerate() {
+            let mut file = row?;
+            if index % 1024 == 0 && table.cancel.is_cancelled() {
+                return Err(Error::Interrupted);
+            }
+            if self.scope.relative(&file.path).is_none() {
+                file.path = table.rules.map.resolve(&file.path).into_owned();
+            }
+            latest_ms = latest_ms.max(file.modified_ms.unwrap_or(i64::MIN));
+            self.add(&file)?;
+        }
+        self.inventory_ms = Some(latest_ms);
+        Ok(())
+    }
+
+    /// Looks for other tables in the folders above the root.
+    pub(super) async fn look_around(&mut self, table: &Table) -> Result<(), Error> {
+        for prefix in self.neighbours.prefixes_around() {
+            let mut pages = lister(table)?.list(&prefix);
+            while let Some(page) = pages.try_next().await? {
+                page.files.iter().for_each(|file| self.neighbours.see(&file.path));
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, file: &ListedFile) -> Result<(), PortError> {
+        let Some(relative) = self.scope.relative(&file.path) else { return Ok(()) };
+        self.count += 1;
+        self.neighbours.see(&file.path);
+        if self.scope.is_pending_manifest(&file.path) {
+            self.pending_manifests.push(file.path.clone());
+        }
+        let class = self.scope.class(&file.path, &relative, file.modified_ms);
+        self.by_class[class as usize].push(FileRef::new(&file.path, FileKind::Orphan, file.bytes))
+    }
+}
+
+fn lister(table: &Table) -> Result<&dyn FileLister, PortError> {
+    table
+        .lister
+        .as_deref()
+        .ok_or_else(|| PortError::new(ErrorKind::Config, "lister", "a sweep needs a file lister"))
+}

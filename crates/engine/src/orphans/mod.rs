@@ -1,0 +1,9 @@
+//! Removing orphans: fix the cutoff, list, then load the table; revalidate before deleting.
+
+mod apply;
+mod judge;
+mod listed;
+mod plan;
+
+pub use apply::OrphanReport;
+pub use plan::OrphanPlan;

@@ -1,0 +1,177 @@
+//! The order of a sweep. A preview ends here.
+
+use std::collections::HashSet;
+
+use calve_core::sweep::Scope;
+use calve_core::{
+    ErrorKind, Funnel, IntentProblem, ListedFile, OrphanOptions, PortError, Refusal, SnapshotRoot,
+    TableMetadata,
+};
+use futures::{FutureExt, StreamExt, stream};
+
+use super::judge::Judge;
+use super::listed::Listed;
+use crate::scan::Scan;
+use crate::view::View;
+use crate::{Error, Garbage, Notice, Table};
+
+/// The orphans that a sweep would delete. Nothing has changed yet; [`apply`](Self::apply) carries it out.
+pub struct OrphanPlan {
+    pub(super) table: Table,
+    pub(super) options: OrphanOptions,
+    pub(super) metadata: TableMetadata,
+    pub(super) scan: Scan,
+    scope: Scope,
+    funnel: Funnel,
+    nested_tables: Vec<String>,
+    skipped: Vec<String>,
+}
+
+type NoInventory = std::iter::Empty<Result<ListedFile, PortError>>;
+
+impl Table {
+    /// Plans the removal of old files that nothing reaches, by listing the table's location.
+    pub async fn orphans(&self, options: &OrphanOptions) -> Result<OrphanPlan, Error> {
+        self.cancel.or(self.plan_sweep(options, None::<NoInventory>)).await
+    }
+
+    /// Like [`orphans`](Self::orphans), with an inventory instead of a listing. Rows outside the root are ignored.
+    pub async fn orphans_in(
+        &self,
+        options: &OrphanOptions,
+        inventory: impl Iterator<Item = Result<ListedFile, PortError>> + Send,
+    ) -> Result<OrphanPlan, Error> {
+        self.cancel.or(self.plan_sweep(options, Some(inventory))).await
+    }
+
+    async fn plan_sweep(
+        &self,
+        options: &OrphanOptions,
+        inventory: Option<impl Iterator<Item = Result<ListedFile, PortError>> + Send>,
+    ) -> Result<OrphanPlan, Error> {
+        let now_ms = self.clock.now_ms();
+        let first = self.load().await?;
+        if !first.properties().gc_enabled()? {
+            return Err(Refusal::GcDisabled.into());
+        }
+        let scope = Scope::new(&first, &self.rules, options, now_ms)?;
+        scope.check(&first, options, now_ms)?;
+
+        let mut listed = Listed::new(self, &scope, &first);
+        match inventory {
+            Some(rows) => listed.read(self, rows)?,
+            None => listed.list(self, options.seed_depth).await?,
+        }
+        if listed.inventory_ms.is_some() && listed.count == 0 {
+            return Err(Refusal::EmptyInventory { root: scope.prefix() }.into());
+        }
+        listed.look_around(self).await?;
+        listed.neighbours.check_format()?;
+
+        // Only now: a file that was listed and then committed is live in this state, and not in the first.
+        let mut view = self.view(Some(&first), None).await?;
+        let unreadable = self.check_neighbours(&mut listed, &view.metadata, options).await?;
+        let (scan, funnel) = loop {
+            let held = held_by_intents(&view, options)?;
+            let judge =
+                Judge { table: self, options, listed: &listed, unreadable: &unreadable, first: &first };
+            match judge.run(&view.metadata, &held).await {
+                Err(error @ Error::MissingRetained(_)) => view = self.view_after_race(&view, error).await?,
+                result => break result?,
+            }
+        };
+        let (nested_tables, skipped) = (listed.neighbours.nested_tables(), listed.skipped);
+        let (table, options) = (self.clone(), options.clone());
+        Ok(OrphanPlan {
+            table,
+            options,
+            metadata: view.metadata,
+            scan,
+            scope,
+            funnel,
+            nested_tables,
+            skipped,
+        })
+    }
+
+    /// Reads the metadata files that the table does not account for. Returns those that cannot be parsed.
+    async fn check_neighbours(
+        &self,
+        listed: &mut Listed<'_>,
+        current: &TableMetadata,
+        options: &OrphanOptions,
+    ) -> Result<HashSet<String>, Error> {
+        // Each may be hundreds of megabytes.
+        let in_flight = self.concurrency.min(if current.snapshots().len() > 1000 { 2 } else { 16 });
+        let paths = listed.neighbours.files_to_check(current);
+        let load = |at: usize| {
+            let path = &paths[at];
+            self.retrying(move || self.source.load_version(path)).map(move |found| (path, found))
+        };
+        let mut answers = stream::iter(0..paths.len()).map(load).buffered(in_flight).boxed();
+        let mut unreadable = HashSet::new();
+        while let Some((path, found)) = answers.next().await {
+            match found {
+                Ok(found) => listed.neighbours.check_file(path, &found, current, options)?,
+                Err(error) if error.is_not_found() => {}
+                Err(error) if error.kind() == ErrorKind::Invalid => {
+                    self.observer.notice(Notice::UnreadableMetadata(error));
+                    unreadable.insert(path.clone());
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(unreadable)
+    }
+}
+
+/// The expired snapshots of every intent, due or not: their cleanup needs its roots, and sets its own pace.
+pub(super) fn held_by_intents(view: &View, options: &OrphanOptions) -> Result<Vec<SnapshotRoot>, Refusal> {
+    let mut held = Vec::new();
+    for pending in &view.settlement.intents {
+        match &pending.intent {
+            Ok(intent) => held.extend(intent.expired(&view.metadata).cloned()),
+            Err(IntentProblem::Foreign(uuid))
+                if options.ignore_table_uuids.iter().any(|it| it.eq_ignore_ascii_case(uuid)) => {}
+            Err(IntentProblem::Foreign(uuid)) => {
+                return Err(Refusal::ForeignTable { uuid: uuid.clone(), path: pending.path.clone() });
+            }
+            Err(problem) => {
+                return Err(Refusal::UnusableIntent { path: pending.path.clone(), problem: problem.clone() });
+            }
+        }
+    }
+    Ok(held)
+}
+
+impl OrphanPlan {
+    /// The folder that was swept, with a trailing slash.
+    pub fn root(&self) -> String {
+        self.scope.prefix()
+    }
+
+    /// Only files strictly older than this are orphans.
+    pub fn cutoff_ms(&self) -> i64 {
+        self.scope.cutoff_ms()
+    }
+
+    /// The orphans.
+    pub fn garbage(&self) -> &Garbage {
+        &self.scan.garbage
+    }
+
+    /// Where the listed files went.
+    pub fn funnel(&self) -> &Funnel {
+        &self.funnel
+    }
+
+    /// The folders of other tables below the root, which were left alone.
+    pub fn nested_tables(&self) -> &[String] {
+        &self.nested_tables
+    }
+
+    /// The symbolic links, and the keys that cannot be named exactly, which were left alone.
+    pub fn skipped(&self) -> &[String] {
+        &self.skipped
+    }
+}
