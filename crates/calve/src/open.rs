@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use calve_avro::AvroReader;
+use calve_avro::{AvroReader, AvroWriter};
 use calve_catalog::{OpenedTable, Settings, TableName};
 use calve_core::{ErrorKind, Location, PathMap, PathRules, PortError, TableMetadata};
 use calve_engine::{Error, Table};
@@ -121,12 +121,15 @@ impl OpenOptions {
         }
         let journal =
             storage.journal(&self.paths.map.resolve(&format!("{}/metadata/_calve", metadata.location())));
+        let concurrency = self.concurrency.unwrap_or(Table::DEFAULT_CONCURRENCY);
+        let writer = AvroWriter::new(storage.clone()).with_concurrency(concurrency);
         let storage = Arc::new(storage);
         let table = Table::new(source, Arc::new(reader), storage.clone())
             .with_journal(Arc::new(journal))
             .with_lister(storage)
+            .with_writer(Arc::new(writer))
             .with_path_rules(self.paths.clone())
-            .with_concurrency(self.concurrency.unwrap_or(Table::DEFAULT_CONCURRENCY))
+            .with_concurrency(concurrency)
             .with_memory_limit(self.memory_limit.unwrap_or(Table::DEFAULT_MEMORY_LIMIT));
         let table = match committer {
             Some(committer) => table.with_committer(committer),

@@ -2,6 +2,7 @@
 
 mod demo;
 mod expire;
+mod merge_manifests;
 mod orphans;
 mod resume;
 
@@ -19,6 +20,7 @@ pub(crate) enum Command {
     Expire(expire::Expire),
     Resume(resume::Resume),
     Orphans(orphans::Orphans),
+    MergeManifests(merge_manifests::MergeManifests),
 }
 
 impl Command {
@@ -28,6 +30,7 @@ impl Command {
             Self::Expire(command) => Ok(command.run(session).await),
             Self::Resume(command) => command.run(session).await,
             Self::Orphans(command) => command.run(session).await,
+            Self::MergeManifests(command) => command.run(session).await,
         }
     }
 
@@ -38,6 +41,7 @@ impl Command {
             Self::Expire(command) => Some(&command.table.table),
             Self::Resume(command) => Some(&command.table.table),
             Self::Orphans(command) => Some(&command.table.table),
+            Self::MergeManifests(command) => Some(&command.table.table),
         }
     }
 }

@@ -4,5 +4,6 @@ pub(crate) mod cleanup;
 pub(crate) mod expiry;
 pub(crate) mod files;
 pub(crate) mod intents;
+pub(crate) mod merge;
 pub(crate) mod orphans;
 pub(crate) mod words;

@@ -1,0 +1,74 @@
+use calve::merge::MergeOptions;
+use clap::Args;
+
+use crate::args::{self, ConsentArgs, TableArgs};
+use crate::failure::Failure;
+use crate::output::Output;
+use crate::render::merge;
+use crate::session::Session;
+
+const EXAMPLES: &str = "\
+Examples:
+  calve merge-manifests db.events --catalog prod
+  calve merge-manifests s3://lake/events --cluster --yes";
+
+/// Merge small manifests, so that queries plan faster
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct MergeManifests {
+    /// The most that the inputs of one new manifest add up to [default: the table's setting, or 8MiB]
+    #[arg(long, value_name = "SIZE", value_parser = target_size)]
+    target_size: Option<u64>,
+    /// Leave the newest manifests alone while their bin holds fewer than this
+    #[arg(long, value_name = "N", default_value_t = MergeOptions::default().min_count)]
+    min_count: usize,
+    /// Merge only the manifests of this partition spec
+    #[arg(long, value_name = "N")]
+    spec_id: Option<i32>,
+    /// The branch to commit to
+    #[arg(long, value_name = "NAME", default_value = calve::MAIN_BRANCH)]
+    branch: String,
+    /// Order entries by partition, so that queries skip whole manifests
+    #[arg(long)]
+    cluster: bool,
+    /// Go on when the snapshot's summary counts more files than its manifests hold
+    #[arg(long)]
+    ignore_summary_totals: bool,
+    #[command(flatten)]
+    consent: ConsentArgs,
+    #[command(flatten)]
+    pub(super) table: TableArgs,
+}
+
+impl MergeManifests {
+    pub(super) async fn run(&self, session: &Session) -> Result<Output, Failure> {
+        let table = session.open_to_change(&self.table, &self.consent, &session.watcher(None)?).await?;
+        let plan = table.merge_manifests(&self.options()).await?;
+        let mut output = Output::default();
+        output.line(format!("Table      {}", self.table.table));
+        output.line(format!("Branch     {}", self.branch));
+        output.field("branch", self.branch.as_str());
+        if self.consent.yes {
+            merge::report(&mut output, &plan.apply().await?);
+        } else {
+            merge::preview(&mut output, &plan, table.is_read_only());
+        }
+        Ok(output)
+    }
+
+    fn options(&self) -> MergeOptions {
+        let mut options = MergeOptions::default();
+        options.branch.clone_from(&self.branch);
+        options.target_size = self.target_size;
+        options.min_count = self.min_count;
+        options.spec_id = self.spec_id;
+        options.cluster = self.cluster;
+        options.ignore_summary_totals = self.ignore_summary_totals;
+        options
+    }
+}
+
+/// A manifest's header alone takes a few kilobytes.
+fn target_size(text: &str) -> Result<u64, String> {
+    Some(args::size(text)?).filter(|bytes| *bytes >= 1000).ok_or_else(|| "give at least 1KB".into())
+}
