@@ -37,8 +37,8 @@ impl FileLister for Storage {
         let bucket = Location::parse(prefix).authority;
         match kind(prefix) {
             // Directory buckets list in no order.
-            Some(Kind::S3) => !bucket.ends_with("--x-s3") && !self.router.is_known_unordered(bucket),
-            Some(Kind::Gcs) => true,
+            Some(Kind::S3) => !bucket.ends_with("--x-s3") && !self.router.lacks_start_after(bucket),
+            Some(Kind::Gcs) => !self.router.lacks_start_after(bucket),
             Some(Kind::Azure | Kind::Hdfs) | None => false,
         }
     }

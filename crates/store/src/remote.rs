@@ -21,8 +21,8 @@ pub(crate) trait Remote: Send + Sync {
     /// One outcome for each path, in order.
     async fn delete(&self, paths: &[&str]) -> Vec<Result<(), PortError>>;
     async fn list(&self, request: &PageRequest) -> Result<Listing, PortError>;
-    /// Whether its replies have shown it to be a store that does not list in byte order.
-    fn is_known_unordered(&self) -> bool {
+    /// Whether this server is known to ignore the key to start after, or not to list in byte order.
+    fn lacks_start_after(&self) -> bool {
         false
     }
 }

@@ -22,8 +22,8 @@ pub(crate) struct Router {
     pub(crate) properties: BTreeMap<String, String>,
     vended: Option<Arc<dyn VendedCredentials>>,
     current: tokio::sync::Mutex<Option<Arc<Generation>>>,
-    /// The buckets that turned out not to list in byte order.
-    unordered: Mutex<HashSet<String>>,
+    /// The buckets that turned out not to list by key range.
+    without_start_after: Mutex<HashSet<String>>,
 }
 
 /// One answer of the catalog, and the clients that were built from it.
@@ -48,11 +48,16 @@ impl Router {
         properties: BTreeMap<String, String>,
         vended: Option<Arc<dyn VendedCredentials>>,
     ) -> Self {
-        Self { properties, vended, current: tokio::sync::Mutex::default(), unordered: Mutex::default() }
+        Self {
+            properties,
+            vended,
+            current: tokio::sync::Mutex::default(),
+            without_start_after: Mutex::default(),
+        }
     }
 
-    pub(crate) fn is_known_unordered(&self, bucket: &str) -> bool {
-        lock(&self.unordered).contains(bucket)
+    pub(crate) fn lacks_start_after(&self, bucket: &str) -> bool {
+        lock(&self.without_start_after).contains(bucket)
     }
 
     /// Runs `call` on the client for `path`, and once more if vended credentials turn out to have lapsed.
@@ -80,8 +85,8 @@ impl Router {
         let used = self.generation(None).await?;
         let client = self.client(&used, path).await?;
         let outcome = call(client.clone()).await;
-        if client.is_known_unordered() {
-            lock(&self.unordered).insert(Location::parse(path).authority.to_owned());
+        if client.lacks_start_after() {
+            lock(&self.without_start_after).insert(Location::parse(path).authority.to_owned());
         }
         if used.grants.is_empty() || !was_denied(&outcome) {
             return outcome;

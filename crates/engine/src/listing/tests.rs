@@ -19,6 +19,8 @@ struct Bucket {
     delimits: bool,
     starts_after: bool,
     reverses_pages: bool,
+    /// Takes back its support for starting after a key once it has seen a reply.
+    recants: bool,
     failing_request: Option<usize>,
     requests: AtomicUsize,
     in_flight: AtomicUsize,
@@ -103,7 +105,7 @@ impl FileLister for Bucket {
     }
 
     fn supports_start_after(&self, _: &str) -> bool {
-        self.starts_after
+        self.starts_after && !(self.recants && self.requests.load(SeqCst) > 0)
     }
 
     fn list_after(&self, prefix: &str, after: &str) -> ListStream<'_> {
@@ -188,4 +190,6 @@ fn a_store_that_lists_out_of_order_is_an_error_unless_listed_by_folder() {
     let bucket = Bucket { reverses_pages: true, ..Bucket::new((0..50).map(|number| number.to_string()), 5) };
     assert_eq!(bucket.listed(ROOT, None, 4).unwrap_err().kind(), ErrorKind::Invalid);
     assert_eq!(bucket.listed(ROOT, Some(1), 4).unwrap(), bucket.keys);
+    let bucket = Bucket { recants: true, requests: 0.into(), ..bucket };
+    assert_eq!(bucket.listed(ROOT, None, 4).unwrap(), bucket.keys);
 }

@@ -69,6 +69,14 @@ impl<'a> Walk<'a> {
         loop {
             self.fill_slots();
             let Some((part, page, rest)) = self.running.next().await else { return Ok(None) };
+            // Its first reply may be what shows a lister that the server cannot list by key range.
+            if let Part::Range(Range { prefix, .. }) = &part
+                && self.pages_seen == 0
+                && !self.lister.supports_start_after(prefix)
+            {
+                self.waiting.push((Part::Explore(prefix.clone()), None));
+                continue;
+            }
             let Some(mut page) = page.transpose()? else { continue };
             match part {
                 Part::Range(range) => self.advance_range(range, &mut page, rest)?,

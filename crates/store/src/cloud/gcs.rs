@@ -23,12 +23,14 @@ use crate::remote::{Listing, PageRequest};
 
 pub(crate) struct Gcs {
     store: GoogleCloudStorage,
+    is_emulator: bool,
     delete_slots: Semaphore,
 }
 
 pub(crate) fn connect(location: Location<'_>, properties: Properties<'_>) -> Result<Gcs, PortError> {
     let bucket = bucket_name(location, location.authority)?;
     let endpoint = endpoint(properties)?;
+    let is_emulator = endpoint.as_ref().is_some_and(|url| url.scheme() == "http");
     let mut builder = GoogleCloudStorageBuilder::new()
         .with_bucket_name(bucket)
         .with_client_options(client_options(endpoint.as_ref()))
@@ -37,12 +39,12 @@ pub(crate) fn connect(location: Location<'_>, properties: Properties<'_>) -> Res
     if let Some(endpoint) = &endpoint {
         builder = builder.with_base_url(endpoint.as_str().trim_end_matches('/'));
     }
-    let builder = match credentials(bucket, properties, endpoint.as_ref())? {
+    let builder = match credentials(bucket, properties, is_emulator)? {
         Some(credentials) => builder.with_credentials(credentials),
         None => builder.with_credentials(bearer("")).with_skip_signature(true),
     };
     let store = builder.build().map_err(|error| bad_setting(&format!("gs://{bucket}"), error))?;
-    Ok(Gcs { store, delete_slots: Semaphore::new(SINGLE_DELETES_IN_FLIGHT) })
+    Ok(Gcs { store, is_emulator, delete_slots: Semaphore::new(SINGLE_DELETES_IN_FLIGHT) })
 }
 
 fn endpoint(properties: Properties<'_>) -> Result<Option<Url>, PortError> {
@@ -57,13 +59,13 @@ fn endpoint(properties: Properties<'_>) -> Result<Option<Url>, PortError> {
 fn credentials(
     bucket: &str,
     properties: Properties<'_>,
-    endpoint: Option<&Url>,
+    is_emulator: bool,
 ) -> Result<Option<GcpCredentialProvider>, PortError> {
     if let Some(token) = properties.get("gcs.oauth2.token") {
         return Ok(Some(bearer(header_safe("gcs.oauth2.token", token)?)));
     }
-    // Plain HTTP means an emulator, which is no place for the user's own token.
-    if properties.flag("gcs.no-auth")? == Some(true) || endpoint.is_some_and(|url| url.scheme() == "http") {
+    // An emulator, over plain HTTP, is no place for the user's own token.
+    if properties.flag("gcs.no-auth")? == Some(true) || is_emulator {
         return Ok(None);
     }
     let builder = match (properties.get("gcs.credentials-key"), properties.get("gcs.credentials-path")) {
@@ -96,6 +98,11 @@ impl Cloud for Gcs {
 
     fn store(&self) -> GoogleCloudStorage {
         self.store.clone()
+    }
+
+    /// fake-gcs-server ignores the parameter.
+    fn lacks_start_after(&self) -> bool {
+        self.is_emulator
     }
 
     async fn delete(&self, paths: &[&str]) -> Vec<Result<(), PortError>> {

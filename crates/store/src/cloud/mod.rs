@@ -49,7 +49,7 @@ pub(crate) trait Cloud: Send + Sync {
         false
     }
 
-    fn is_known_unordered(&self) -> bool {
+    fn lacks_start_after(&self) -> bool {
         false
     }
 
@@ -125,8 +125,8 @@ impl<C: Cloud> Remote for C {
         Cloud::list(self, request).await
     }
 
-    fn is_known_unordered(&self) -> bool {
-        Cloud::is_known_unordered(self)
+    fn lacks_start_after(&self) -> bool {
+        Cloud::lacks_start_after(self)
     }
 }
 

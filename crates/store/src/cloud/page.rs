@@ -27,10 +27,7 @@ where
     let (_, trace) = sent.await.map_err(|failure| failure.of_request(&request.prefix))?;
     let mut page = PageBuilder::new(&request.prefix);
     let result = page.parse(trace.body(), "ListBucketResult")?;
-    // Some servers start at the offset rather than after it.
-    let is_offset =
-        |object: &&Element| object.text_of("Key").is_some_and(|key| Some(key) == options.offset.as_deref());
-    for object in result.all("Contents").skip_while(is_offset) {
+    for object in result.all("Contents") {
         let modified = object.text_of("LastModified").and_then(|time| time.trim().parse().ok());
         page.add_object(object.child("Key"), object.text_of("Size"), modified)?;
     }

@@ -168,7 +168,7 @@ impl Cloud for S3 {
         true
     }
 
-    fn is_known_unordered(&self) -> bool {
+    fn lacks_start_after(&self) -> bool {
         self.unordered.load(Ordering::Relaxed)
     }
 

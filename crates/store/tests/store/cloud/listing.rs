@@ -76,12 +76,6 @@ async fn keys_out_of_order_fail_a_listing_after_a_key() {
 }
 
 #[tokio::test]
-async fn a_server_that_starts_at_the_offset_does_not_repeat_it() {
-    let storage = Server::scripted([page(&["t/b", "t/c"], "")]).await.storage();
-    assert_eq!(gather(storage.list_after("gs://bucket/t/", "gs://bucket/t/b")).await[0], ["gs://bucket/t/c"]);
-}
-
-#[tokio::test]
 async fn seaweedfs_is_known_not_to_list_in_order() {
     let storage = Server::scripted([reply_with(200, "server: SeaweedFS 30GB 4.18\r\n", "")]).await.storage();
     storage.read("s3://bucket/k").await.unwrap();
