@@ -7,7 +7,7 @@ use calve_core::ListedFile;
 use serde_json::{Map, Value};
 
 use super::text::Text;
-use super::{Columns, FORMAT, Problem, Rows, listed_file};
+use super::{Columns, FORMAT, Problem, Rows, is_remark, listed_file};
 
 const LONGEST_LINE: u64 = 1 << 20;
 
@@ -43,7 +43,7 @@ impl JsonLines {
 impl Rows for JsonLines {
     fn next_file(&mut self) -> Result<Option<ListedFile>, Problem> {
         let mut line = Vec::new();
-        while line.trim_ascii().is_empty() {
+        while is_remark(line.trim_ascii()) {
             line.clear();
             self.line += 1;
             if self

@@ -23,7 +23,13 @@ pub fn read_inventory(
 ) -> Result<impl Iterator<Item = Result<ListedFile, PortError>> + Send + use<>, PortError> {
     let name = path.display().to_string();
     let (head, text) = text::open(path).map_err(|problem| problem.in_file(&name))?;
-    let mut rows: Box<dyn Rows> = if head.trim_ascii_start().starts_with(b"{") {
+    let mut marks = head.iter().filter(|byte| !byte.is_ascii_whitespace());
+    if let (Some(b'['), Some(b'{')) = (marks.next(), marks.next()) {
+        let hint = "Write one object a line, as `jq -c '.[]'` does.";
+        return Err(Problem::new("is a JSON array, not JSON Lines", hint).in_file(&name));
+    }
+    let first_line = head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).find(|line| !is_remark(line));
+    let mut rows: Box<dyn Rows> = if first_line.is_some_and(|line| line.starts_with(b"{")) {
         Box::new(json_lines::JsonLines::new(text))
     } else {
         Box::new(table::Table::new(&head, text).map_err(|problem| problem.in_file(&name))?)
@@ -117,6 +123,11 @@ fn listed_file(path: &str, time: &str, size: &str) -> Result<ListedFile, Problem
     Ok(ListedFile::new(path, unless_blank(size).map_or(Ok(0), parse_size)?, modified_ms))
 }
 
+/// A blank line, a comment, or the fence around pasted text.
+fn is_remark(line: &[u8]) -> bool {
+    line.is_empty() || [&b"#"[..], b"//", b"```"].iter().any(|mark| line.starts_with(mark))
+}
+
 fn unless_blank(value: &str) -> Option<&str> {
     const BLANKS: [&str; 10] = ["", "-", "null", "none", "na", "n/a", "#n/a", "nan", "nat", "\\n"];
     Some(value.trim()).filter(|value| !BLANKS.iter().any(|blank| value.eq_ignore_ascii_case(blank)))
@@ -129,6 +140,11 @@ fn parse_size(text: &str) -> Result<u64, Problem> {
     let is_grouped =
         groups.len() == 1 || groups[0].len() <= 3 && groups[1..].iter().all(|group| group.len() == 3);
     let bytes = groups.concat().parse().ok().filter(|_| is_grouped);
+    // A spreadsheet shows a large number as 1.2E+11. Sizes only add up to totals, so that is near enough.
+    let bytes = bytes.or_else(|| {
+        let rounded: f64 = text.replace(',', ".").parse().ok()?;
+        (text.contains(['e', 'E']) && (0.0..1e19).contains(&rounded)).then(|| rounded.round() as u64)
+    });
     bytes.ok_or_else(|| {
         Problem::new(
             format!("{} is not a size", quoted(text)),

@@ -54,8 +54,12 @@ impl Table {
 
     fn holds_no_file(&self) -> bool {
         let is_comment = self.row.get(0).is_some_and(|cell| cell.starts_with(b"#"));
+        // A total or a closing remark has no time, and no folder in its path.
+        let is_footer = self.cell(self.columns.time).is_ok_and(|time| time.is_empty())
+            && self.cell(self.columns.path).is_ok_and(|path| !path.is_empty() && !path.contains(['/', '\n']));
         // Files that were joined repeat their header.
         is_comment
+            || is_footer
             || self.row == self.header
             || self.row.as_slice().iter().all(|byte| b" \t\x1a".contains(byte))
     }

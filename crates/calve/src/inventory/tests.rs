@@ -29,7 +29,9 @@ fn every_way_to_save_a_list_gives_the_same_files() {
         PLAIN,
         &PLAIN.replace('\n', "\r"),
         &format!("\u{feff}{}", PLAIN.replace('\n', "\r\n\r\n")),
-        &format!("{PLAIN}file_path,last_modified,size\ns3://b/folder/,,0\n,,\n# the end"),
+        &format!("{PLAIN}file_path,last_modified,size\ns3://b/folder/,,0\n,,\nTotal,,1234\n# the end"),
+        &PLAIN.replace("1234", "1.234E+03"),
+        &format!("```json\n# June\n{json}\n```"),
         "sep=;\nFiles of June\n;;\nSize;LAST MODIFIED;File-Path;\n1.234;21.06.2024 15:04:05;s3://b/é 1;\n;NULL;s3://b/a,%3A;",
         "path \t mtime \t bytes\ns3://b/é 1  \t 1718982245 \t 1234.0\ns3://b/a,%3A\n",
         "last_modified| size| file_path\n\"Fri, 21 Jun 2024 15:04:05 GMT\"| 1,234| \"s3://b/é 1\"\n| | s3://b/a,%3A",
@@ -105,10 +107,11 @@ fn h23_a_doubtful_time_is_refused_with_its_line() {
 #[test]
 fn a_damaged_list_is_an_error_and_never_a_short_one() {
     let long = gzip(format!("file_path,last_modified\n{}", "/a,\n".repeat(50_000)).as_bytes());
-    let cases: [(&[u8], &str); 13] = [
+    let cases: [(&[u8], &str); 14] = [
         (b"", "has no header with a column file_path"),
         (b"file_path,when\n", "has no header with a column last_modified"),
         (b"path,Path,mtime\n", "two columns"),
+        (b"[\n {", "is a JSON array"),
         (b"PAR1", "is a Parquet file"),
         (b"path,mtime\n/a,b,2024-06-21", "line 2: has 3 values"),
         (b"path,mtime\n\"/a,\n/b,\n", "line 2: has a path with a line break"),

@@ -29,8 +29,8 @@ pub(super) fn open(path: &Path) -> Result<(Vec<u8>, Text), Problem> {
         return Err(Problem::new(format!("is {format}"), FORMAT));
     }
     let unit: Option<fn([u8; 2]) -> u16> = match head[..] {
-        [0xff, 0xfe, ..] | [1.., 0, ..] => Some(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1.., ..] => Some(u16::from_be_bytes),
+        [0xff, 0xfe, ..] | [1..=255, 0, ..] => Some(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=255, ..] => Some(u16::from_be_bytes),
         _ => None,
     };
     if let Some(unit) = unit {

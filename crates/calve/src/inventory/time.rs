@@ -28,6 +28,7 @@ enum Flaw {
     Unreadable,
     DayOrMonth,
     ShortYear,
+    DayCount,
 }
 
 /// Milliseconds since the epoch. `None` for the epoch itself, which is what tools write for "unknown".
@@ -35,6 +36,7 @@ pub(super) fn parse(text: &str) -> Result<Option<i64>, Problem> {
     let exact = text.parse().ok().map(Timestamp::as_millisecond).or_else(|| since_epoch(text));
     let problem = |flaw| match flaw {
         Flaw::Unreadable => "is not a time",
+        Flaw::DayCount => "is ambiguous: it looks like a spreadsheet's count of days, from 1900 or 1904",
         Flaw::DayOrMonth => "is ambiguous: the day or the month may come first",
         Flaw::ShortYear => "is ambiguous: it has no four-digit year",
     };
@@ -113,6 +115,7 @@ fn calendar_date(parts: &[&str], day_first: bool) -> Result<Date, Flaw> {
                 _ => return Err(Flaw::Unreadable),
             }
         }
+        [days] | [days, _] if days.len() == 5 && number::<i32>(days).is_some() => return Err(Flaw::DayCount),
         [_, _, year] if number::<i8>(year).is_some() => return Err(Flaw::ShortYear),
         _ => return Err(Flaw::Unreadable),
     };
