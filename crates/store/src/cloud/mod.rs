@@ -93,17 +93,16 @@ impl<C: Cloud> Remote for C {
 
     async fn exists(&self, path: &str) -> Result<bool, PortError> {
         let key = &key(path)?;
-        let mut found =
-            send(self, None, |store| async move { store.head(key).await.map(drop) }.boxed()).await;
-        if found.as_ref().is_err_and(Failure::is_unexplained) {
-            // The reply to a HEAD has no body to tell a missing key from a missing bucket.
-            found = send(self, None, |store| async move { store.get(key).await.map(drop) }.boxed()).await;
+        let head = send(self, None, |store| async move { store.head(key).await.map(drop) }.boxed());
+        let Err(mut failure) = head.await else { return Ok(true) };
+        // The reply to a HEAD has no body to tell a missing key from a missing bucket. The GET only
+        // explains it: SeaweedFS answers a GET of a folder with success.
+        if failure.is_unexplained() {
+            let get = send(self, None, |store| async move { store.get(key).await.map(drop) }.boxed());
+            failure = get.await.err().unwrap_or(failure);
         }
-        match found.map_err(|failure| failure.of_file(path)) {
-            Ok(_) => Ok(true),
-            Err(error) if error.is_not_found() => Ok(false),
-            Err(error) => Err(error),
-        }
+        let error = failure.of_file(path);
+        if error.is_not_found() { Ok(false) } else { Err(error) }
     }
 
     async fn create(&self, path: &str, content: Bytes) -> Result<Created, PortError> {

@@ -42,6 +42,12 @@ async fn a_missing_bucket_is_not_a_missing_file() {
 }
 
 #[tokio::test]
+async fn a_folder_that_answers_a_get_is_still_no_file() {
+    let server = Server::scripted([reply_with(404, "", ""), ok("")]).await;
+    assert_eq!(server.storage().exists("s3://bucket/folder").await, Ok(false));
+}
+
+#[tokio::test]
 async fn a_dead_endpoint_is_named() {
     // Bound but not listening, so that no other test can take the port.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
