@@ -35,9 +35,11 @@ pub struct AwsSession {
     region: Option<String>,
     profile: Option<String>,
     provider: SharedCredentialsProvider,
-    /// With the time at which to ask again.
-    cached: Arc<Mutex<Option<(Credentials, Option<SystemTime>)>>>,
+    cached: Arc<Mutex<Option<Lease>>>,
 }
+
+/// Credentials, and the time at which to ask for new ones.
+type Lease = (Credentials, Option<SystemTime>);
 
 impl AwsSession {
     /// Reads the properties of `service` (`s3`, `glue`, `rest` or `kms`), then those of `client`, and
