@@ -139,7 +139,11 @@ impl Step {
             }
             (Action::AddStatistics, Some(id), ..) => {
                 let shared = pick(&statistics, which_file).filter(|_| variant % 2 == 0);
-                return table.add_statistics(id, &shared.unwrap_or(object_key(&new)), variant % 3 == 0);
+                return table.add_statistics(
+                    id,
+                    &shared.unwrap_or(object_key(&new).replace("/data/", "/metadata/")),
+                    variant % 3 == 0,
+                );
             }
             (Action::Tag, Some(id), ..) => {
                 let mut tagged = SnapshotRef::new(RefKind::Tag, id);

@@ -76,6 +76,11 @@ impl FakeTable {
         }
     }
 
+    /// How many commits wait for that.
+    pub fn delayed_commits(&self) -> usize {
+        self.state().delayed.len()
+    }
+
     /// Moves the clock on.
     pub fn advance(&self, duration: Duration) {
         self.state().now_ms += duration.as_millis() as i64;
@@ -142,6 +147,14 @@ impl FakeTable {
     /// Stores another table's metadata file at [its own path](TableMetadata::file).
     pub fn put_metadata(&self, metadata: &TableMetadata) {
         self.state().put(metadata.file(), Content::Metadata(metadata.clone()), 1000);
+    }
+
+    /// Stores a file's content under a second name.
+    pub fn copy_file(&self, from: &str, to: &str) {
+        let mut state = self.state();
+        let original = state.written(&full_path(from)).expect("the file was written");
+        let (content, bytes) = (original.content.clone(), original.bytes);
+        state.put(&full_path(to), content, bytes);
     }
 
     /// Deletes a file behind the table's back.

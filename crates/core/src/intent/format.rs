@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Intent, LostRef};
 use crate::{
-    CleanupLevel, EncryptedKey, FileKind, PathMap, RefKind, Snapshot, SnapshotId, SnapshotRoot,
+    CleanupLevel, EncryptedKey, FileKind, PathMap, RefKind, Snapshot, SnapshotId, SnapshotRef, SnapshotRoot,
     StatisticsFile,
 };
 
@@ -56,7 +56,7 @@ struct IntentV1 {
     skip_missing: bool,
     ignore_summary_totals: bool,
     check_refs: bool,
-    removed_refs: BTreeMap<String, SnapshotId>,
+    removed_refs: BTreeMap<String, SnapshotRef>,
     lost_refs: Vec<LostRefV1>,
     snapshots: Vec<Snapshot>,
     statistics: Vec<StatisticsFile>,

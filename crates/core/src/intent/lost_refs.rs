@@ -23,9 +23,10 @@ impl Intent {
     /// The refs of the version `before` that went with one of this intent's snapshots in the version `after`.
     pub fn refs_lost(&self, before: &TableMetadata, after: &TableMetadata) -> Vec<LostRef> {
         let expired: HashSet<_> = self.expired(after).map(|root| root.snapshot.id()).collect();
-        let lost = before.refs().iter().filter(|(name, r)| {
-            expired.contains(&r.snapshot_id) && self.removed_refs.get(*name) != Some(&r.snapshot_id)
-        });
+        let lost = before
+            .refs()
+            .iter()
+            .filter(|(name, r)| expired.contains(&r.snapshot_id) && self.removed_refs.get(*name) != Some(r));
         let metadata_file = || before.file().to_owned();
         lost.map(|(name, r)| LostRef {
             name: name.clone(),

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::LostRef;
-use crate::{CleanupLevel, PathMap, PathRules, Selection, SnapshotId, SnapshotRoot, TableMetadata};
+use crate::{
+    CleanupLevel, PathMap, PathRules, Selection, SnapshotId, SnapshotRef, SnapshotRoot, TableMetadata,
+};
 
 /// An expiry that is about to be committed, or whose cleanup is unfinished.
 ///
@@ -32,7 +34,7 @@ pub struct Intent {
     /// Whether the catalog [may have dropped a ref](crate::Committer::may_drop_refs) with a snapshot.
     pub check_refs: bool,
     /// The refs that it removes on purpose.
-    pub removed_refs: BTreeMap<String, SnapshotId>,
+    pub removed_refs: BTreeMap<String, SnapshotRef>,
     /// If not empty, this intent only holds the files of these refs, until someone abandons it.
     pub lost_refs: Vec<LostRef>,
     /// The snapshots that it removes, oldest first.
@@ -64,7 +66,9 @@ impl Intent {
     pub fn removing(self, metadata: &TableMetadata, selection: &Selection) -> Self {
         let snapshots =
             SnapshotRoot::all(metadata, selection.expired.iter().filter_map(|id| metadata.snapshot(*id)));
-        Self { snapshots, removed_refs: selection.removed_refs.clone(), ..self }
+        let mut removed_refs = metadata.refs().clone();
+        removed_refs.retain(|name, _| selection.removed_refs.contains_key(name));
+        Self { snapshots, removed_refs, ..self }
     }
 
     /// The ids of its snapshots.

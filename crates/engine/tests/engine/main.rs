@@ -1,0 +1,12 @@
+//! The workflows, on the fake table and on mocks.
+
+// Helpers outside `#[test]` functions may panic too.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod expiry;
+mod mocks;
+mod orphans;
+mod properties;
+mod protocol;
+mod simulation;
+mod support;

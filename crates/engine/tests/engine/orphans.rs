@@ -1,0 +1,421 @@
+//! What a sweep takes, leaves and refuses.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use calve_core::{
+    Clock, Cutoff, ErrorKind, Journal, KeptReason, Limit, ListedFile, OrphanOptions, PathRules,
+    PrefixMismatch, Refusal, TableMetadata,
+};
+use calve_engine::{Error, OrphanPlan, Table};
+use calve_fake::{Call, FakeTable, Fault, Write};
+use futures::executor::block_on;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const OTHER_UUID: &str = "11111111-2222-4333-8444-555555555555";
+
+fn at(relative: &str) -> String {
+    format!("{}/{relative}", FakeTable::LOCATION)
+}
+
+/// A table with the live file `live` and these others, all four days old.
+fn littered(paths: &[&str]) -> FakeTable {
+    let fake = FakeTable::new();
+    fake.write(Write::main().add("live"));
+    paths
+        .iter()
+        .for_each(|path| fake.put_file(&if path.contains("://") { path.to_string() } else { at(path) }, 100));
+    fake.advance(4 * DAY);
+    fake
+}
+
+fn plan(table: &Table, set: impl FnOnce(&mut OrphanOptions)) -> Result<OrphanPlan, Error> {
+    let mut options = OrphanOptions::default();
+    set(&mut options);
+    block_on(table.orphans(&options))
+}
+
+/// The paths, relative to the table, that a sweep deletes.
+fn swept(fake: &FakeTable, plan: Result<OrphanPlan, Error>) -> Vec<String> {
+    let before = fake.files();
+    block_on(plan.unwrap().apply()).unwrap();
+    assert_eq!(fake.damage(&[]), None);
+    before.difference(&fake.files()).map(|path| path.replace(&at(""), "")).collect()
+}
+
+fn sweep(fake: &FakeTable, set: impl FnOnce(&mut OrphanOptions)) -> Vec<String> {
+    swept(fake, plan(&wire(fake), set))
+}
+
+#[track_caller]
+fn refusal(plan: Result<OrphanPlan, Error>) -> Refusal {
+    match plan.err() {
+        Some(Error::Refused(refusal)) => refusal,
+        other => panic!("expected a refusal, got {other:?}"),
+    }
+}
+
+fn put_metadata(fake: &FakeTable, path: &str, uuid: &str, location: &str, log: Value) {
+    let json = json!({"format-version": 2, "table-uuid": uuid, "location": location, "last-updated-ms": 1, "metadata-log": log});
+    fake.put_metadata(&TableMetadata::parse(at(path), json.to_string().as_bytes()).unwrap());
+}
+
+fn inventory(fake: &FakeTable, spell: impl Fn(&str) -> String) -> Vec<ListedFile> {
+    let old_ms = fake.now_ms() - 4 * 86_400_000;
+    fake.files().iter().map(|path| ListedFile::new(spell(path), 100, Some(old_ms))).collect()
+}
+
+fn plan_from(fake: &FakeTable, rows: Vec<ListedFile>) -> Result<OrphanPlan, Error> {
+    block_on(wire(fake).orphans_in(&OrphanOptions::default(), rows.into_iter().map(Ok)))
+}
+
+#[test]
+fn h01_a_location_with_another_tables_metadata_is_refused_even_for_one_folder() {
+    for path in ["metadata/00001-x.metadata.json", "elsewhere/00001-x.metadata.json"] {
+        let fake = littered(&["data/theirs"]);
+        put_metadata(&fake, path, OTHER_UUID, FakeTable::LOCATION, json!([]));
+        let expected = Refusal::ForeignTable { uuid: OTHER_UUID.into(), path: at(path) };
+        assert_eq!(refusal(plan(&wire(&fake), |_| {})), expected);
+        if path.starts_with("metadata") {
+            assert_eq!(refusal(plan(&wire(&fake), |options| options.location = Some(at("data")))), expected);
+        }
+        assert_eq!(
+            sweep(&fake, |options| options.ignore_table_uuids = vec![OTHER_UUID.into()]),
+            ["data/theirs"]
+        );
+    }
+}
+
+#[test]
+fn h03_h17_a_second_line_of_commits_is_refused_but_a_failed_commit_is_swept() {
+    let fake = littered(&[]);
+    let ours = fake.metadata();
+    let parent = |file: &str| json!([{"timestamp-ms": ours.last_updated_ms(), "metadata-file": file}]);
+    put_metadata(
+        &fake,
+        "metadata/3-a.metadata.json",
+        ours.uuid().unwrap(),
+        ours.location(),
+        parent(ours.file()),
+    );
+    fake.advance(4 * DAY);
+    assert_eq!(
+        paths(&fake, plan(&wire(&fake), |_| {}).unwrap().garbage()),
+        [at("metadata/3-a.metadata.json")].into()
+    );
+
+    put_metadata(
+        &fake,
+        "metadata/4-b.metadata.json",
+        ours.uuid().unwrap(),
+        ours.location(),
+        parent(&at("metadata/3-a.metadata.json")),
+    );
+    assert!(matches!(refusal(plan(&wire(&fake), |_| {})), Refusal::Forked { .. }));
+}
+
+#[test]
+fn h02_neighbours_and_nested_tables_are_left_alone() {
+    let others = ["s3://bucket/table_old/data/f", "x/data/f", "delta/_delta_log/0.json", "delta/part-0"];
+    let fake = littered(&[&others[..], &["data/orphan", "xy/orphan"]].concat());
+    put_metadata(&fake, "x/metadata/v1.metadata.json", OTHER_UUID, &at("x"), json!([]));
+
+    assert_eq!(plan(&wire(&fake), |_| {}).unwrap().nested_tables(), [at("delta"), at("x")]);
+    assert!(matches!(
+        refusal(plan(&wire(&fake), |options| options.location = Some(at("x/data")))),
+        Refusal::ForeignTable { .. }
+    ));
+    let from_inventory = plan_from(&fake, inventory(&fake, str::to_owned)).unwrap();
+    assert!(!paths(&fake, from_inventory.garbage()).contains(others[0]));
+    assert_eq!(sweep(&fake, |_| {}), ["data/orphan", "xy/orphan"]);
+}
+
+#[test]
+fn h02_h04_a_root_that_the_table_does_not_own_needs_allowing() {
+    let fake = littered(&["s3://bucket/shared/orphan"]);
+    fake.set_property("write.data.path", "s3://bucket/shared");
+    fake.write(Write::main().add("s3://bucket/shared/ours"));
+    fake.advance(4 * DAY);
+    for root in ["s3://bucket", "s3://bucket/shared", "s3://bucket/table_old", "s3://bucket/table/../shared"]
+    {
+        let refused = refusal(plan(&wire(&fake), |options| options.location = Some(root.into())));
+        assert!(matches!(refused, Refusal::NotOwned { .. }), "{root}");
+    }
+    assert_eq!(sweep(&fake, |_| {}), [""; 0]);
+
+    let mut rules = PathRules::default();
+    rules.allowed_roots = vec!["s3://bucket/shared".into()];
+    let allowed = plan(&wire(&fake).with_path_rules(rules), |options| {
+        options.location = Some("s3://bucket/shared/".into())
+    });
+    assert_eq!(swept(&fake, allowed), ["s3://bucket/shared/orphan"]);
+}
+
+#[test]
+fn h04_another_formats_root_is_refused() {
+    for log in ["_delta_log/0.json", ".hoodie/hoodie.properties"] {
+        let fake = littered(&[log, "data/theirs"]);
+        for location in [None, Some(at("data"))] {
+            assert!(matches!(
+                refusal(plan(&wire(&fake), |options| options.location = location)),
+                Refusal::OtherFormat { .. }
+            ));
+        }
+    }
+}
+
+#[test]
+fn h04_hidden_excluded_and_vendor_files_stay() {
+    let hidden = ["_SUCCESS", "data/.f.crc", "data/_temporary/0/f"];
+    let excluded = [
+        "checkpoints/a/b",
+        "data/p=1/f.keep",
+        "data/p=2/f",
+        "logs/x",
+        "metadata/dremio-partitionStats-0-a.avro",
+    ];
+    let fake = littered(&[&hidden[..], &excluded, &["data/p=22/f", "checkpoints2/a"]].concat());
+    let globs = ["checkpoints", "**/*.keep", "data/p=2/", "s3://bucket/table/logs/*", "bucket"]
+        .map(String::from)
+        .to_vec();
+
+    let planned = plan(&wire(&fake), |options| options.exclude = globs);
+
+    let funnel = planned.as_ref().map(|plan| plan.funnel().clone()).ok().unwrap();
+    assert_eq!((funnel.hidden.count, funnel.excluded.count), (3, 5));
+    assert_eq!(swept(&fake, planned), ["checkpoints2/a", "data/p=22/f"]);
+}
+
+#[test]
+fn h05_h06_other_spellings_of_the_store_protect() {
+    let fake = littered(&["data/orphan"]);
+    fake.write(Write::main().add("s3a://bucket/table/data/a").add("s3://bucket/table//data/b"));
+    fake.advance(4 * DAY);
+    assert_eq!(sweep(&fake, |_| {}), ["data/orphan"]);
+}
+
+#[test]
+fn h05_an_unknown_authority_is_a_question_for_the_user() {
+    let fake = littered(&["data/f"]);
+    fake.write(Write::main().add("s3://alias/table/data/f"));
+    assert!(matches!(refusal(plan(&wire(&fake), |_| {})), Refusal::PrefixMismatch { .. }));
+
+    let mut rules = PathRules::default();
+    rules.equal_authorities = vec![("alias".into(), "bucket".into())];
+    assert_eq!(swept(&fake, plan(&wire(&fake).with_path_rules(rules), |_| {})), [""; 0]);
+    assert_eq!(sweep(&fake, |options| options.prefix_mismatch = PrefixMismatch::Ignore), [""; 0]);
+    assert_eq!(sweep(&fake, |options| options.prefix_mismatch = PrefixMismatch::Delete), ["data/f"]);
+}
+
+#[test]
+fn h05_a_live_file_recorded_through_another_mount_protects_its_namesake() {
+    let fake = littered(&["data/f"]);
+    fake.write(Write::main().add("/mnt/lake/data/f"));
+    let planned = plan(&wire(&fake), |_| {}).unwrap();
+    assert_eq!(
+        (planned.garbage().totals().total().count, planned.garbage().kept()[0].reason()),
+        (0, &KeptReason::Namesake)
+    );
+}
+
+#[test]
+fn h05_h07_a_listing_that_lacks_live_files_is_refused() {
+    let fake = littered(&[]);
+    fake.write(Write::main().add("ts=10%3A00/f"));
+    fake.advance(4 * DAY);
+    assert_eq!(sweep(&fake, |_| {}), [""; 0]);
+
+    let expected = Refusal::LiveNotListed { count: 1, path: at("data/ts=10%3A00/f") };
+    assert_eq!(refusal(plan_from(&fake, inventory(&fake, |path| path.replace("%3A", ":")))), expected);
+    let elsewhere = inventory(&fake, |path| path.replace("s3://bucket/", ""));
+    assert!(matches!(refusal(plan_from(&fake, elsewhere)), Refusal::EmptyInventory { .. }));
+    fake.lose_file("ts=10%3A00/f");
+    assert_eq!(refusal(plan(&wire(&fake), |_| {})), expected);
+}
+
+#[test]
+fn a_busy_table_is_not_refused() {
+    let fake = littered(&["data/orphan"]);
+    let rows = inventory(&fake, str::to_owned);
+    fake.write(Write::main().add("after-the-inventory"));
+    assert_eq!(paths(&fake, plan_from(&fake, rows).unwrap().garbage()), [at("data/orphan")].into());
+
+    let writing = on_call(
+        &fake,
+        |call| matches!(call, Call::List(_)),
+        3,
+        |fake| {
+            fake.write(Write::main().add(&format!("a{}", fake.now_ms())));
+            None
+        },
+    );
+    assert_eq!(swept(&fake, plan(&wire(&writing), |options| options.seed_depth = Some(0))), ["data/orphan"]);
+}
+
+#[test]
+fn h08_h23_markers_unknown_ages_and_rewritten_files_in_an_inventory_stay() {
+    let fake = littered(&["data/orphan"]);
+    let mut rows = inventory(&fake, str::to_owned);
+    let old_ms = rows[0].modified_ms;
+    let more = [
+        ("p=1/", old_ms),
+        ("no-time", None),
+        ("epoch", Some(0)),
+        ("twice", old_ms),
+        ("twice", Some(fake.now_ms())),
+        ("orphan", old_ms),
+    ];
+    rows.extend(more.map(|(name, time)| ListedFile::new(fake.path(name), 0, time)));
+    let planned = plan_from(&fake, rows).unwrap();
+    assert_eq!(
+        (paths(&fake, planned.garbage()), planned.funnel().orphaned.count),
+        ([at("data/orphan")].into(), 1)
+    );
+}
+
+#[test]
+fn h11_h31_every_kind_survives_and_unlogged_versions_go() {
+    let fake = littered(&["metadata/version-hint.text"]);
+    let embedded = fake.write(Write::main().add("v1").embedded());
+    fake.write(Write::staged().add("staged").add_as("deletes", calve_core::FileKind::EqualityDeletes));
+    fake.add_statistics(embedded, "stats", false);
+    fake.add_statistics(embedded, "partition-stats", true);
+    fake.set_property("write.metadata.previous-versions-max", "4");
+    fake.advance(4 * DAY);
+    let unlogged = BTreeSet::from([1, 2].map(|n| at(&format!("metadata/v{n}.metadata.json"))));
+    assert_eq!(paths(&fake, plan(&wire(&fake), |_| {}).unwrap().garbage()), unlogged);
+}
+
+#[test]
+fn h16_the_cutoff_is_three_days_and_has_a_floor() {
+    let fake = littered(&["data/old"]);
+    fake.put_file("two-days", 1);
+    fake.advance(2 * DAY - HOUR);
+    fake.put_file("an-hour", 1);
+    fake.advance(HOUR);
+
+    assert_eq!(sweep(&fake, |_| {}), ["data/old"]);
+    assert_eq!(
+        refusal(plan(&wire(&fake), |options| options.older_than = Cutoff::Age(23 * HOUR))),
+        Refusal::RecentCutoff
+    );
+    assert_eq!(sweep(&fake, |options| options.older_than = Cutoff::Age(DAY)), ["data/two-days"]);
+    assert_eq!(
+        sweep(&fake, |options| (options.older_than, options.allow_recent) = (Cutoff::Age(HOUR), true)),
+        [""; 0],
+        "strictly older"
+    );
+    assert_eq!(
+        sweep(&fake, |options| (options.older_than, options.allow_recent) = (Cutoff::Age(HOUR / 2), true)),
+        ["data/an-hour"]
+    );
+}
+
+#[test]
+fn h19_an_old_file_that_is_imported_after_the_plan_stays() {
+    let fake = littered(&["data/imported", "data/orphan"]);
+    let planned = plan(&wire(&fake), |_| {});
+    fake.write(Write::main().add("imported"));
+    assert_eq!(swept(&fake, planned), ["data/orphan"]);
+}
+
+#[test]
+fn h21_a_pinned_flink_jobs_pending_files_stay() {
+    let fake = FakeTable::new();
+    fake.write(
+        Write::main().add("a").summary("flink.job-id", "m").summary("flink.max-committed-checkpoint-id", "7"),
+    );
+    let staged = fake.write(Write::staged().add("pending"));
+    let manifest =
+        fake.reachable([staged]).into_iter().filter(|path| path.contains("/metadata/m")).max().unwrap();
+    fake.remove_snapshot(staged);
+    fake.copy_file(&manifest, &at("metadata/m-operator-00000-0-8-00001.avro"));
+    fake.advance(4 * DAY);
+
+    sweep(&fake, |_| {});
+    assert!(fake.exists("pending"));
+
+    fake.advance(4 * DAY);
+    assert_eq!(sweep(&fake, |_| {}), ["data/pending", "metadata/m-operator-00000-0-8-00001.avro"]);
+}
+
+#[test]
+fn h22_whatever_an_intent_reaches_stays_and_an_unreadable_one_refuses() {
+    let (fake, first, _) = overwritten();
+    let mut options = everything();
+    options.grace = HOUR;
+    expire(&fake, &options).unwrap();
+    fake.advance(4 * DAY);
+    assert_eq!((sweep(&fake, |_| {}), fake.damage(&[first])), (vec![], None));
+    assert_eq!(
+        plan(&wire(&fake), |options| options.location = Some(at("metadata/_calve")))
+            .unwrap()
+            .funnel()
+            .hidden
+            .count,
+        1
+    );
+
+    block_on(Journal::write(&fake, "broken", b"{")).unwrap();
+    assert!(matches!(refusal(plan(&wire(&fake), |_| {})), Refusal::UnusableIntent { .. }));
+}
+
+#[test]
+fn h27_a_failed_listing_is_an_error() {
+    let fake = littered(&["data/orphan"]);
+    let denied = on_call(
+        &fake,
+        |call| matches!(call, Call::List(_)),
+        usize::MAX,
+        |_| Some(Fault::Fail(ErrorKind::Denied)),
+    );
+    assert!(
+        matches!(plan(&wire(&denied), |_| {}).err(), Some(Error::Port(error)) if error.kind() == ErrorKind::Denied)
+    );
+}
+
+#[test]
+fn h29_many_orphans_spill_and_go_in_batches() {
+    let fake = littered(&[]);
+    let mut rows = inventory(&fake, str::to_owned);
+    let old_ms = rows[0].modified_ms;
+    rows.extend((0..5500).map(|n| ListedFile::new(fake.path(&format!("p={}/f{n}", n % 2)), n % 2, old_ms)));
+    let recorder = calve_recorder::RecordingDeleter::new();
+    let table = wire(&fake).with_memory_limit(100_000).with_deleter(Arc::new(recorder.clone()));
+
+    let planned = block_on(table.orphans_in(&OrphanOptions::default(), rows.into_iter().map(Ok))).unwrap();
+    assert_eq!(planned.funnel().largest_folders(1)[0].0, "data/p=1/");
+    block_on(planned.apply()).unwrap();
+
+    assert_eq!(BTreeSet::from_iter(recorder.records().into_iter().map(|record| record.path)).len(), 5500);
+}
+
+#[test]
+fn gc_disabled_limits_a_fast_clock_and_a_read_only_table_refuse() {
+    let fake = littered(&["data/a", "data/b", "data/c"]);
+    assert_eq!(
+        refusal(plan(&wire(&fake), |options| options.limits.max_files = Some(2))),
+        Refusal::Limit(Limit::Files(3, 2))
+    );
+    assert_eq!(
+        refusal(plan(&wire(&fake), |options| options.limits.max_percent = Some(50.0))),
+        Refusal::Limit(Limit::Percent(75.0, 50.0))
+    );
+
+    let apply = |table: Table| block_on(plan(&table, |_| {}).unwrap().apply()).unwrap_err();
+    assert_eq!(apply(wire(&fake).read_only()), Refusal::ReadOnly.into());
+    let host_clock = FakeTable::new();
+    host_clock.advance(9 * DAY);
+    assert!(matches!(
+        apply(wire(&fake).with_clock(Arc::new(host_clock))),
+        Error::Refused(Refusal::ClockAhead { .. })
+    ));
+
+    let planned = plan(&wire(&fake), |_| {}).unwrap();
+    fake.set_property("gc.enabled", "false");
+    assert_eq!(block_on(planned.apply()).unwrap_err(), Refusal::GcDisabled.into());
+    assert_eq!(refusal(plan(&wire(&fake), |_| {})), Refusal::GcDisabled);
+    assert!(fake.exists("a"));
+}

@@ -1,0 +1,402 @@
+//! One scripted test for each race, crash and fault of the expiry protocol.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use calve_core::{
+    CleanupLevel, ErrorKind, IntentProblem, IntentState, Journal, KeptReason, PathRules, Refusal,
+};
+use calve_engine::{Cancel, Error, ExpireOptions, Status};
+use calve_fake::{Call, FakeTable, Fault, Write};
+use calve_recorder::RecordingDeleter;
+use futures::executor::block_on;
+
+use crate::support::*;
+
+fn is_commit(call: &Call) -> bool {
+    *call == Call::Commit
+}
+
+fn is_delete(call: &Call) -> bool {
+    matches!(call, Call::Delete(_))
+}
+
+fn with_grace() -> ExpireOptions {
+    let mut options = everything();
+    options.grace = HOUR;
+    options
+}
+
+fn die_before_commit(fake: &FakeTable, options: ExpireOptions) {
+    let intents = fake.intent_ids().len();
+    assert!(crash_when(run_expiry(wire(fake), options), || fake.intent_ids().len() > intents));
+}
+
+/// Runs `act` at the run's first load after its commit.
+fn after_commit(fake: &FakeTable, act: impl Fn(&FakeTable) + Send + Sync + 'static) -> FakeTable {
+    let (plain, count) = (fake.clone(), fake.snapshot_ids().len());
+    on_call(
+        fake,
+        move |call| *call == Call::Load && plain.snapshot_ids().len() < count,
+        1,
+        move |fake| {
+            act(fake);
+            None
+        },
+    )
+}
+
+#[test]
+fn h24_a_crash_at_any_point_is_finished_by_the_same_command() {
+    for polls in 0.. {
+        let (fake, first, second) = overwritten();
+        fake.add_statistics(first, "stats", false);
+        let mut countdown = 0..polls;
+        let has_crashed = crash_when(run_expiry(wire(&fake), everything()), || countdown.next().is_none());
+        assert_eq!(fake.damage(&[]), None);
+
+        assert_eq!(expire(&fake, &everything()).unwrap().status(), Status::Done);
+
+        assert_eq!(fake.snapshot_ids(), [second]);
+        assert_clean(&fake);
+        if !has_crashed {
+            return assert!(polls > 15, "the run has only {polls} points to crash at");
+        }
+    }
+}
+
+#[test]
+fn h18_a_tag_that_lands_before_the_commit_saves_its_snapshot_without_a_rescan() {
+    let fake = FakeTable::new();
+    let saved = fake.write(Write::main().add("shared").add("only-saved"));
+    let lost = fake.write(Write::main().remove("only-saved").add("only-lost"));
+    fake.write(Write::main().remove("shared").remove("only-lost"));
+
+    let report = expire(&before_commit(&fake, move |fake| fake.tag("keep", saved)), &everything()).unwrap();
+
+    assert_eq!(report.removal.snapshot_ids, [lost]);
+    assert_eq!(report.cleanup.deletions.kept[0].0, KeptReason::Revived);
+    assert_clean(&fake);
+}
+
+#[test]
+fn h18_a_ref_that_a_rest_server_drops_keeps_its_files_until_it_is_abandoned() {
+    for author_dies in [false, true] {
+        let (fake, first, _) = overwritten();
+        fake.write(Write::main().remove("new"));
+        fake.commit_like_rest();
+        let racing = before_commit(&fake, move |fake| fake.tag("audit", first));
+        if author_dies {
+            assert!(crash_when(run_expiry(wire(&racing), everything()), || fake.snapshot_ids().len() == 1));
+            (0..5).for_each(|n| _ = fake.write(Write::main().add(&format!("later{n}"))));
+        } else {
+            assert_eq!(expire(&racing, &everything()).unwrap().status(), Status::Incomplete);
+        }
+        fake.advance(30 * DAY);
+
+        let pending = resume(&fake).pending;
+
+        assert_eq!((fake.damage(&[first]), fake.exists("new")), (None, false));
+        assert_eq!(Vec::from_iter(pending.iter().map(|it| it.state)), [IntentState::HoldsLostRefs]);
+        assert_eq!(pending[0].intent.as_ref().unwrap().lost_refs[0].name, "audit");
+        block_on(wire(&fake).abandon(&pending[0].id)).unwrap();
+        assert!(resume(&fake).pending.is_empty() && fake.exists("old"));
+    }
+}
+
+#[test]
+fn h19_a_file_that_comes_back_after_the_commit_stays() {
+    let (fake, ..) = overwritten();
+    expire(&after_commit(&fake, |fake| _ = fake.write(Write::main().add("old"))), &everything()).unwrap();
+    assert!(fake.exists("old"));
+    assert_clean(&fake);
+}
+
+#[test]
+fn h19_a_long_delete_looks_at_the_table_again() {
+    let fake = FakeTable::new();
+    let first = fake.write((0..2500).fold(Write::main(), |write, n| write.add(&format!("f{n}"))));
+    fake.remove_ref("main");
+    fake.write(Write::main().add("new"));
+    let slow = on_call(&fake, is_delete, 1, |fake| {
+        fake.write(Write::main().add("f2499"));
+        fake.advance(Duration::from_secs(60));
+        None
+    });
+
+    let report = block_on(run_expiry(wire(&slow).with_concurrency(1), everything())).unwrap();
+
+    assert_eq!(report.removal.snapshot_ids, [first]);
+    assert_clean(&fake);
+}
+
+#[test]
+fn h19_a_table_that_is_replaced_is_left_alone() {
+    let replace = |fake: &FakeTable| fake.set_uuid("00000000-0000-4000-8000-000000000002");
+    let (fake, ..) = overwritten();
+    let report = expire(&after_commit(&fake, replace), &everything()).unwrap();
+    assert_eq!(report.cleanup.error, Some(Refusal::TableReplaced.into()));
+    assert!(matches!(resume(&fake).pending[0].intent, Err(IntentProblem::Foreign(_))));
+    assert!(fake.exists("old"));
+
+    let (fake, ..) = overwritten();
+    assert_eq!(
+        expire(&before_commit(&fake, replace), &everything()).unwrap_err(),
+        Refusal::TableReplaced.into()
+    );
+    assert_eq!(fake.snapshot_ids().len(), 2);
+}
+
+#[test]
+fn h20_a_commit_that_lands_without_saying_so_is_found_and_not_sent_again() {
+    for (fault, retries) in [(Fault::LoseReply, "4"), (Fault::Repeat, "4"), (Fault::Repeat, "0")] {
+        let (fake, first, _) = overwritten();
+        fake.set_property("commit.retry.num-retries", retries);
+        let versions = fake.metadata().metadata_log().len();
+
+        let report =
+            expire(&on_call(&fake, is_commit, usize::MAX, move |_| Some(fault)), &everything()).unwrap();
+
+        assert_eq!((report.status(), report.removal.snapshot_ids), (Status::Done, vec![first]));
+        assert_eq!(fake.metadata().metadata_log().len(), versions + 1);
+        assert_clean(&fake);
+    }
+}
+
+#[test]
+fn h20_while_the_outcome_is_unknown_nothing_is_deleted_and_the_intent_stays() {
+    let (fake, ..) = overwritten();
+    let before = fake.files();
+    let error = expire(&on_call(&fake, is_commit, 1, |_| Some(Fault::Delay)), &everything()).unwrap_err();
+    assert!(matches!(error, Error::CommitUnknown(_)), "{error}");
+    assert_eq!(resume(&fake).pending[0].state, IntentState::Waiting);
+    assert_eq!(fake.files(), before);
+
+    fake.land_delayed();
+    resume(&fake);
+    assert_clean(&fake);
+}
+
+#[test]
+fn conflicts_retry_by_the_tables_properties_and_never_rescan() {
+    for (conflicts, succeeds) in [(2, true), (3, false)] {
+        let (fake, ..) = overwritten();
+        fake.set_property("commit.retry.num-retries", "2");
+        let (log, calls) = logged(&fake);
+        let busy = on_call(&fake, is_commit, conflicts, |fake| {
+            fake.write(Write::main());
+            None
+        });
+
+        let result = block_on(run_expiry(wire(&log).with_committer(Arc::new(busy)), everything()));
+
+        assert_eq!(result.err(), (!succeeds).then_some(Error::Conflict { attempts: 3 }));
+        assert_eq!(fake.exists("old"), !succeeds);
+        assert_eq!(
+            calls.lock().unwrap().iter().filter(|call| matches!(call, Call::ReadManifest(_))).count(),
+            3
+        );
+        assert_clean(&fake);
+    }
+}
+
+#[test]
+fn h22_files_in_grace_count_as_retained_for_other_expiries() {
+    let fake = FakeTable::new();
+    let first = fake.write(Write::main().add("shared"));
+    let second = fake.write(Write::main().add("other"));
+    fake.write(Write::main().remove("shared").remove("other"));
+    let mut deferred = only(&[first]);
+    deferred.grace = HOUR;
+
+    assert_eq!(expire(&fake, &deferred).unwrap().status(), Status::Deferred);
+    expire(&fake, &only(&[second])).unwrap();
+    assert_eq!((fake.damage(&[first]), fake.exists("other")), (None, false));
+
+    fake.advance(HOUR);
+    assert_eq!(expire(&fake, &everything()).unwrap().cleanup.finished.len(), 1);
+    assert_clean(&fake);
+}
+
+#[test]
+fn h26_a_failed_delete_spares_its_neighbours_and_holds_back_the_later_tiers() {
+    let fake = FakeTable::new();
+    fake.write(Write::main().add("a").add("b").add("c"));
+    fake.write(Write::main().remove("a").remove("b").remove("c"));
+    let denied = on_call(
+        &fake,
+        |call| *call == Call::Delete("s3://bucket/table/data/b".into()),
+        usize::MAX,
+        |_| Some(Fault::Fail(ErrorKind::Denied)),
+    );
+
+    let report = expire(&denied, &everything()).unwrap();
+
+    let deletions = &report.cleanup.deletions;
+    assert_eq!(
+        (report.status(), deletions.deleted.total().count, deletions.failed.count),
+        (Status::Incomplete, 2, 1)
+    );
+    assert!(matches!(deletions.kept[..], [(KeptReason::HeldBack, tally)] if tally.count == 2));
+    assert_eq!(resume(&fake).status(), Status::Done);
+    assert_clean(&fake);
+}
+
+#[test]
+fn h26_only_throttled_keys_are_sent_again_after_a_wait() {
+    let fake = FakeTable::new();
+    fake.write(Write::main().add("a").add("b"));
+    fake.write(Write::main().remove("a").remove("b"));
+    let throttled = on_call(
+        &fake,
+        |call| *call == Call::Delete("s3://bucket/table/data/a".into()),
+        3,
+        |_| Some(Fault::Fail(ErrorKind::Throttled)),
+    );
+    let recorder = RecordingDeleter::around(Arc::new(throttled));
+    let started_ms = calve_core::Clock::now_ms(&fake);
+
+    let report =
+        block_on(run_expiry(wire(&fake).with_deleter(Arc::new(recorder.clone())), everything())).unwrap();
+
+    let tries = |name| recorder.records().iter().filter(|record| record.path == fake.path(name)).count();
+    assert_eq!((tries("a"), tries("b"), report.cleanup.deletions.deleted.total().count), (4, 1, 4));
+    assert!(calve_core::Clock::now_ms(&fake) - started_ms >= 200 + 400 + 800, "on the fake's clock");
+    assert_clean(&fake);
+}
+
+#[test]
+fn two_collectors_that_each_counted_the_others_snapshot_leave_no_shared_file() {
+    let fake = FakeTable::new();
+    let first = fake.write(Write::main().add("shared"));
+    let second = fake.write(Write::main());
+    fake.write(Write::main().remove("shared"));
+    let plans = [first, second].map(|id| block_on(wire(&fake).expire(&only(&[id]))).unwrap());
+    plans.into_iter().for_each(|plan| _ = block_on(plan.apply()).unwrap());
+    assert_clean(&fake);
+}
+
+#[test]
+fn an_uncommitted_intent_stays_for_a_day_and_its_author_writes_it_again() {
+    let (fake, ..) = overwritten();
+    let stalled = before_commit(&fake, |fake| {
+        let resume_elsewhere = || std::thread::scope(|scope| scope.spawn(|| resume(fake)).join().unwrap());
+        fake.advance(23 * HOUR);
+        assert_eq!(resume_elsewhere().pending.len(), 1);
+        fake.advance(2 * HOUR);
+        assert_eq!(resume_elsewhere().finished.len(), 1);
+    });
+    expire(&stalled, &everything()).unwrap();
+    assert_clean(&fake);
+}
+
+#[test]
+fn the_lowest_level_and_the_latest_deadline_win() {
+    let (fake, first, _) = overwritten();
+    fake.write(Write::main());
+    die_before_commit(&fake, everything());
+    let mut careful = only(&[first]);
+    careful.cleanup = CleanupLevel::None;
+    expire(&fake, &careful).unwrap();
+    for _ in 0..2 {
+        resume(&fake);
+        fake.advance(2 * DAY);
+    }
+    assert_eq!((fake.damage(&[first]), fake.intent_ids().len()), (None, 0));
+
+    let (fake, first, _) = overwritten();
+    die_before_commit(&fake, with_grace());
+    assert_eq!(expire(&fake, &everything()).unwrap().status(), Status::Deferred);
+    assert_eq!(fake.damage(&[first]), None);
+}
+
+#[test]
+fn an_intent_grants_no_rights() {
+    let fake = FakeTable::new();
+    fake.write(Write::main().add("s3://bucket/extra/f"));
+    fake.write(Write::main().remove("s3://bucket/extra/f"));
+    let mut rules = PathRules::default();
+    rules.allowed_roots = vec!["s3://bucket/extra".into()];
+    let allowed = wire(&fake).with_path_rules(rules);
+    block_on(run_expiry(allowed.clone(), with_grace())).unwrap();
+    fake.advance(2 * HOUR);
+    let before = fake.files();
+
+    assert_eq!(resume(&fake).pending[0].state, IntentState::NeedsRights);
+    assert_eq!(fake.files(), before);
+
+    block_on(run_resume(allowed)).unwrap();
+    assert_clean(&fake);
+}
+
+#[test]
+fn a_resume_checks_gc_enabled_again() {
+    let (fake, first, _) = overwritten();
+    expire(&fake, &with_grace()).unwrap();
+    fake.set_property("gc.enabled", "false");
+    fake.advance(2 * HOUR);
+    assert_eq!((resume(&fake).pending[0].state, fake.damage(&[first])), (IntentState::GcDisabled, None));
+}
+
+#[test]
+fn an_intent_that_is_damaged_or_newer_is_reported_and_never_acted_on() {
+    let edits: [fn(String) -> String; 3] = [
+        |json| json[..json.len() / 2].to_owned(),
+        |json| json.replace("\"level\":\"all\"", "\"level\":\"metadata\""),
+        |json| json.replace("\"version\":1", "\"version\":2"),
+    ];
+    for edit in edits {
+        let (fake, first, _) = overwritten();
+        expire(&fake, &with_grace()).unwrap();
+        let entry = block_on(fake.entries()).unwrap().remove(0);
+        block_on(Journal::write(
+            &fake,
+            &entry.id,
+            edit(String::from_utf8(entry.content).unwrap()).as_bytes(),
+        ))
+        .unwrap();
+        fake.advance(2 * DAY);
+
+        let report = resume(&fake);
+
+        assert_eq!((report.status(), report.pending[0].state), (Status::Incomplete, IntentState::Unusable));
+        assert_eq!((fake.damage(&[first]), fake.intent_ids()), (None, vec![entry.id]));
+    }
+}
+
+#[test]
+fn a_cancelled_run_says_whether_it_changed_anything() {
+    for (when, has_changed) in [
+        ((|call| *call == Call::WriteIntent) as fn(&Call) -> bool, false),
+        (is_commit, true),
+        (is_delete, true),
+    ] {
+        let (fake, ..) = overwritten();
+        let cancel = Cancel::default();
+        let signal = cancel.clone();
+        let interrupted = on_call(&fake, when, 1, move |_| {
+            signal.cancel();
+            None
+        });
+
+        let result = block_on(run_expiry(wire(&interrupted).with_cancel(cancel), everything()));
+
+        let expected = if has_changed { Ok(Some(Error::Interrupted)) } else { Err(Error::Interrupted) };
+        assert_eq!(result.map(|report| report.cleanup.error), expected);
+        assert_eq!(
+            (fake.snapshot_ids().len() == 1, fake.intent_ids().len() == 1),
+            (has_changed, has_changed)
+        );
+        resume(&fake);
+        assert_clean(&fake);
+    }
+}
+
+#[test]
+fn runs_can_move_between_threads() {
+    fn is_send<T: Send>(_: T) {}
+    let table = wire(&FakeTable::new());
+    is_send(run_expiry(table.clone(), everything()));
+    is_send(run_resume(table.clone()));
+    is_send(async { table.orphans(&Default::default()).await?.apply().await });
+}

@@ -1,0 +1,132 @@
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Waker};
+use std::time::Duration;
+
+use calve_core::{Cutoff, SnapshotId};
+use calve_engine::{
+    CleanupReport, Error, ExpireOptions, ExpiryReport, Garbage, Notice, Observer, ResumeOptions, Table,
+};
+use calve_fake::{Call, FakeTable, Fault, Write};
+use futures::executor::block_on;
+
+pub(crate) const HOUR: Duration = Duration::from_secs(3600);
+pub(crate) const DAY: Duration = Duration::from_secs(86_400);
+
+/// A table with every port on `fake`.
+pub(crate) fn wire(fake: &FakeTable) -> Table {
+    let fake = Arc::new(fake.clone());
+    Table::new(fake.clone(), fake.clone(), fake.clone())
+        .with_committer(fake.clone())
+        .with_journal(fake.clone())
+        .with_lister(fake.clone())
+        .with_clock(fake)
+}
+
+/// Expires all that no ref points at.
+pub(crate) fn everything() -> ExpireOptions {
+    let mut options = ExpireOptions::default();
+    options.retention.older_than = Some(Cutoff::Age(Duration::ZERO));
+    options
+}
+
+/// Expires only these snapshots.
+pub(crate) fn only(ids: &[SnapshotId]) -> ExpireOptions {
+    let mut options = ExpireOptions::default();
+    options.retention.older_than = Some(Cutoff::Time(0));
+    options.retention.snapshot_ids = ids.to_vec();
+    options
+}
+
+pub(crate) async fn run_expiry(table: Table, options: ExpireOptions) -> Result<ExpiryReport, Error> {
+    table.expire(&options).await?.apply().await
+}
+
+pub(crate) fn expire(fake: &FakeTable, options: &ExpireOptions) -> Result<ExpiryReport, Error> {
+    block_on(run_expiry(wire(fake), options.clone()))
+}
+
+pub(crate) async fn run_resume(table: Table) -> Result<CleanupReport, Error> {
+    table.resume(&ResumeOptions::default()).await?.apply().await
+}
+
+pub(crate) fn resume(fake: &FakeTable) -> CleanupReport {
+    block_on(run_resume(wire(fake))).unwrap()
+}
+
+/// Two snapshots, of which the first alone holds the file `old`.
+pub(crate) fn overwritten() -> (FakeTable, SnapshotId, SnapshotId) {
+    let fake = FakeTable::new();
+    let first = fake.write(Write::main().add("old").add("both"));
+    let second = fake.write(Write::main().remove("old").add("new"));
+    (fake, first, second)
+}
+
+/// Nothing live is gone, nothing dead is left, and no intent waits.
+#[track_caller]
+pub(crate) fn assert_clean(fake: &FakeTable) {
+    assert_eq!(fake.files(), fake.reachable(fake.snapshot_ids()));
+    assert_eq!(fake.intent_ids(), [""; 0]);
+}
+
+pub(crate) fn paths(fake: &FakeTable, garbage: &Garbage) -> BTreeSet<String> {
+    garbage.files().map(|file| fake.path(&file.unwrap().path)).collect()
+}
+
+/// The table through ports that call `act` before the first `times` calls that `when` accepts.
+pub(crate) fn on_call(
+    fake: &FakeTable,
+    when: impl Fn(&Call) -> bool + Send + Sync + 'static,
+    times: usize,
+    act: impl Fn(&FakeTable) -> Option<Fault> + Send + Sync + 'static,
+) -> FakeTable {
+    let (plain, seen) = (fake.clone(), AtomicUsize::new(0));
+    fake.with_faults(move |call| {
+        (when(call) && seen.fetch_add(1, Ordering::Relaxed) < times).then(|| act(&plain)).flatten()
+    })
+}
+
+/// Does `act` between the run's last reload and its commit.
+pub(crate) fn before_commit(fake: &FakeTable, act: impl Fn(&FakeTable) + Send + Sync + 'static) -> FakeTable {
+    on_call(
+        fake,
+        |call| *call == Call::Commit,
+        1,
+        move |fake| {
+            act(fake);
+            None
+        },
+    )
+}
+
+/// The table through ports that log their calls.
+pub(crate) fn logged(fake: &FakeTable) -> (FakeTable, Arc<Mutex<Vec<Call>>>) {
+    let calls = Arc::new(Mutex::new(Vec::new()));
+    let log = calls.clone();
+    let table = fake.with_faults(move |call| {
+        log.lock().unwrap().push(call.clone());
+        None
+    });
+    (table, calls)
+}
+
+/// Polls a run until `is_time` says so, and then drops it, as `kill -9` would. False if it ended first.
+pub(crate) fn crash_when(run: impl Future, mut is_time: impl FnMut() -> bool) -> bool {
+    let mut run = std::pin::pin!(run);
+    while !is_time() {
+        if run.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready() {
+            return false;
+        }
+    }
+    true
+}
+
+#[derive(Default)]
+pub(crate) struct Notices(pub(crate) Mutex<Vec<Notice>>);
+
+impl Observer for Notices {
+    fn notice(&self, notice: Notice) {
+        self.0.lock().unwrap().push(notice);
+    }
+}
