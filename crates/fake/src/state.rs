@@ -50,6 +50,7 @@ pub(crate) struct State {
     pub(crate) delayed: Vec<(TableMetadata, Commit)>,
     pub(crate) drops_refs: bool,
     pub(crate) dropped: Vec<SnapshotId>,
+    pub(crate) dropped_statistics: Vec<String>,
     pub(crate) now_ms: i64,
     pub(crate) rng: fastrand::Rng,
     names: u64,
@@ -75,6 +76,7 @@ impl State {
             delayed: Vec::new(),
             drops_refs: false,
             dropped: Vec::new(),
+            dropped_statistics: Vec::new(),
             now_ms: 1_700_000_000_000,
             rng: fastrand::Rng::with_seed(seed),
             names: 0,
@@ -170,6 +172,12 @@ impl State {
             Change::Remove(removal) => {
                 let stays = |id| !removal.snapshot_ids.contains(&id);
                 next.snapshots.retain(|snapshot| stays(snapshot.id()));
+                let known = base.statistics().iter().chain(base.partition_statistics());
+                let is_known =
+                    |id, path| known.clone().any(|it| (it.snapshot_id, &it.statistics_path) == (id, path));
+                let unknown =
+                    next.statistics.iter().filter(|(id, path, _)| !stays(*id) && !is_known(*id, path));
+                self.dropped_statistics.extend(unknown.map(|entry| entry.1.clone()));
                 next.statistics.retain(|entry| stays(entry.0));
                 next.refs.retain(|name, _| !removal.refs.contains(name));
                 self.dropped.extend(next.refs.values().map(|r| r.snapshot_id).filter(|id| !stays(*id)));

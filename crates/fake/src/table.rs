@@ -68,6 +68,11 @@ impl FakeTable {
         self.state().dropped.clone()
     }
 
+    /// The statistics files that were added during such a commit, and whose entries it dropped.
+    pub fn dropped_statistics(&self) -> Vec<String> {
+        self.state().dropped_statistics.clone()
+    }
+
     /// Lets the commits that [`Fault::Delay`] held reach the catalog.
     pub fn land_delayed(&self) {
         let mut state = self.state();

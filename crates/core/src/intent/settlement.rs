@@ -1,5 +1,6 @@
 //! What all of a table's intents, taken together, ask for now.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
@@ -86,7 +87,7 @@ pub struct Settlement {
 
 /// What all intents that name one expired snapshot agree on: the lowest level and the latest deadline.
 struct Terms<'a> {
-    root: &'a SnapshotRoot,
+    root: Cow<'a, SnapshotRoot>,
     level: CleanupLevel,
     deadline_ms: i64,
     is_blocked: bool,
@@ -113,11 +114,21 @@ impl Settlement {
             let is_blocked = !intent.lost_refs.is_empty() || !intent.is_granted_by(rules);
             for root in intent.expired(current) {
                 let (level, deadline_ms) = (intent.level, intent.deadline_ms);
-                let known =
-                    terms.entry(root.snapshot.id()).or_insert(Terms { root, level, deadline_ms, is_blocked });
+                let known = terms.entry(root.snapshot.id()).or_insert(Terms {
+                    root: Cow::Borrowed(root),
+                    level,
+                    deadline_ms,
+                    is_blocked,
+                });
                 known.level = known.level.min(level);
                 known.deadline_ms = known.deadline_ms.max(deadline_ms);
                 known.is_blocked |= is_blocked;
+                // A later intent may know statistics that an earlier one did not.
+                for entry in &root.statistics {
+                    if !known.root.statistics.contains(entry) {
+                        known.root.to_mut().statistics.push(entry.clone());
+                    }
+                }
             }
         }
         let is_forbidden = |terms: &Terms<'_>| terms.level == CleanupLevel::All && !gc_enabled;
@@ -159,8 +170,8 @@ impl Settlement {
             .partition(|terms| terms.is_blocked || terms.deadline_ms > now_ms || is_forbidden(terms));
         Self {
             intents,
-            due: due.into_iter().map(|terms| (terms.root.clone(), terms.level)).collect(),
-            held: held.into_iter().map(|terms| terms.root.clone()).collect(),
+            due: due.into_iter().map(|terms| (terms.root.into_owned(), terms.level)).collect(),
+            held: held.into_iter().map(|terms| terms.root.into_owned()).collect(),
         }
     }
 

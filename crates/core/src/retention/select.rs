@@ -92,6 +92,19 @@ impl Selection {
         again
     }
 
+    /// Keeps the snapshots that have gained statistics since `planned`. No intent names those files, so they
+    /// would leak; the next run takes the snapshots.
+    pub fn spare_new_statistics(&mut self, planned: &TableMetadata, now: &TableMetadata) {
+        fn entries(metadata: &TableMetadata) -> impl Iterator<Item = (SnapshotId, &str)> {
+            let entries = metadata.statistics().iter().chain(metadata.partition_statistics());
+            entries.map(|entry| (entry.snapshot_id, entry.statistics_path.as_str()))
+        }
+        let known: HashSet<_> = entries(planned).collect();
+        let spared: HashSet<_> =
+            entries(now).filter(|entry| !known.contains(entry)).map(|(id, _)| id).collect();
+        self.expired.retain(|id| !spared.contains(id));
+    }
+
     /// The change to commit.
     pub fn removal(&self) -> Removal {
         Removal {

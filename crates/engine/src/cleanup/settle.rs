@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use calve_core::{CleanupLevel, Intent, IntentState, Settlement, SnapshotId, TableMetadata};
+use calve_core::{CleanupLevel, Intent, IntentState, Settlement, SnapshotId, SnapshotRoot, TableMetadata};
 
 use super::CleanupReport;
 use crate::delete::{Deleting, Live};
@@ -18,10 +18,16 @@ const MOST_SCANS: usize = 4;
 #[derive(Debug)]
 pub(crate) struct Prepared {
     pub(crate) scan: Scan,
-    pub(crate) expired: HashMap<SnapshotId, CleanupLevel>,
+    /// With the level, and the number of statistics files, which another intent may add to.
+    expired: HashMap<SnapshotId, (CleanupLevel, usize)>,
 }
 
 impl Prepared {
+    pub(crate) fn new(scan: Scan, expired: &[(SnapshotRoot, CleanupLevel)]) -> Self {
+        let terms = |(root, level): &(SnapshotRoot, _)| (root.snapshot.id(), (*level, root.statistics.len()));
+        Self { scan, expired: expired.iter().map(terms).collect() }
+    }
+
     /// Whether subtracting from this scan gives all of the garbage that `view` asks for.
     fn serves(&self, view: &View) -> bool {
         let held: HashSet<_> = view.settlement.held.iter().map(|root| root.snapshot.id()).collect();
@@ -30,7 +36,9 @@ impl Prepared {
         // If a retained snapshot has gone, its collector may have counted ours as retained too.
         let nothing_retained_has_gone = self.scan.retained.snapshot_ids().all(stays);
         nothing_retained_has_gone
-            && due.iter().all(|(root, level)| self.expired.get(&root.snapshot.id()) == Some(level))
+            && due.iter().all(|(root, level)| {
+                self.expired.get(&root.snapshot.id()) == Some(&(*level, root.statistics.len()))
+            })
             && self.expired.keys().filter(|id| !stays(**id)).count() == due.len()
     }
 }
@@ -132,8 +140,8 @@ impl Cleanup<'_> {
     /// Plans afresh from the roots in the intents.
     pub(super) async fn scan_due(&self, view: &View) -> Result<Prepared, Error> {
         let Settlement { due, held, .. } = &view.settlement;
-        let due_ids: HashMap<_, _> = due.iter().map(|(root, level)| (root.snapshot.id(), *level)).collect();
-        let is_acted_on = |intent: &Intent| intent.snapshot_ids().any(|id| due_ids.contains_key(&id));
+        let due_ids: HashSet<_> = due.iter().map(|(root, _)| root.snapshot.id()).collect();
+        let is_acted_on = |intent: &Intent| intent.snapshot_ids().any(|id| due_ids.contains(&id));
         let is_overridden =
             view.settlement.usable().any(|intent| intent.ignore_summary_totals && is_acted_on(intent));
         let difference = Difference {
@@ -146,7 +154,7 @@ impl Cleanup<'_> {
             retained_bytes: None,
         };
         let scan = self.table.cancel.or(difference.scan(self.table)).await?;
-        Ok(Prepared { scan, expired: due_ids })
+        Ok(Prepared::new(scan, due))
     }
 
     async fn retire(&self, view: &View, report: &mut CleanupReport) -> Result<(), Error> {

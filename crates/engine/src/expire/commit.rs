@@ -91,6 +91,7 @@ impl ExpiryPlan {
     ) -> Result<Removal, Error> {
         check_properties(base, &self.options)?;
         *selection = selection.shrink(base, &self.options.retention.policy(base, self.policy.now_ms)?);
+        selection.spare_new_statistics(&self.metadata, base);
         let mut removal =
             removal(&self.table, base, selection, &self.options, &mut self.prepared.scan.retained).await?;
         removal.schema_ids.retain(|id| self.removal.schema_ids.contains(id));

@@ -77,7 +77,7 @@ impl Table {
         options.limits.check_files(scan.garbage.totals(), retained_bytes.map_or(0, |bytes| bytes.total()))?;
 
         let removal = removal(self, metadata, &selection, options, &mut scan.retained).await?;
-        let expired = selection.expired.iter().map(|id| (*id, options.cleanup)).collect();
+
         Ok(ExpiryPlan {
             table: self.clone(),
             options: options.clone(),
@@ -85,7 +85,7 @@ impl Table {
             policy,
             selection,
             removal,
-            prepared: Prepared { scan, expired },
+            prepared: Prepared::new(scan, &expired),
             intents: view.settlement.intents.clone(),
         })
     }

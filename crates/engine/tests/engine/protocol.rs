@@ -105,6 +105,15 @@ fn h18_a_ref_that_a_rest_server_drops_keeps_its_files_until_it_is_abandoned() {
 }
 
 #[test]
+fn a_snapshot_that_gains_statistics_before_the_commit_waits_for_the_next_run() {
+    let (fake, first, _) = overwritten();
+    expire(&before_commit(&fake, move |fake| fake.add_statistics(first, "late", false)), &everything())
+        .unwrap();
+    assert_eq!(fake.snapshot_ids().len(), 2);
+    assert_clean(&fake);
+}
+
+#[test]
 fn h19_a_file_that_comes_back_after_the_commit_stays() {
     let (fake, ..) = overwritten();
     expire(&after_commit(&fake, |fake| _ = fake.write(Write::main().add("old"))), &everything()).unwrap();

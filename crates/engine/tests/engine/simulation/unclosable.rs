@@ -52,6 +52,15 @@ fn a_tag_made_during_a_rest_commit_is_lost_though_its_files_are_not() {
 }
 
 #[test]
+fn statistics_added_during_a_rest_commit_become_orphans() {
+    let (fake, first, _) = overwritten();
+    fake.commit_like_rest();
+    expire(&before_commit(&fake, move |fake| fake.add_statistics(first, "late", false)), &everything())
+        .unwrap();
+    assert_eq!(&fake.files() - &fake.reachable(fake.snapshot_ids()), [fake.path("late")].into());
+}
+
+#[test]
 fn a_write_that_takes_longer_than_a_sweeps_cutoff_loses_its_files() {
     let (fake, ..) = overwritten();
     fake.put_file("slow", 1);

@@ -170,7 +170,8 @@ impl World {
             .extend(held.flat_map(|root| &root.statistics).map(|(_, file)| file.statistics_path.clone()));
         let promises_no_leak = !self.settings.levels && !self.promises.may_leak;
         if promises_no_leak {
-            let litter: BTreeSet<_> = self.uncommitted.iter().map(|(name, _)| self.fake.path(name)).collect();
+            let uncommitted = self.uncommitted.iter().map(|(name, _)| self.fake.path(name));
+            let litter: BTreeSet<_> = uncommitted.chain(self.fake.dropped_statistics()).collect();
             assert_eq!(&(&self.fake.files() - &accounted) - &litter, [].into(), "files leaked");
         }
         if self.settings.sweeps || !promises_no_leak {
