@@ -132,6 +132,9 @@ fn remedy(refusal: &Refusal) -> &'static str {
         Refusal::NotOwned { .. } | Refusal::WholeStore { .. } => {
             "If nothing but this table keeps files there, add it as --allow-root. A data path is often shared."
         }
+        Refusal::LinkedRoot { .. } => {
+            "A sweep never follows a link. Name the real folder with --location and --allow-root."
+        }
         Refusal::ForeignTable { .. } => {
             "A sweep would delete that table's files. If it was dropped for good, add --ignore-table-uuid with its UUID."
         }

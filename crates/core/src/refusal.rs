@@ -66,6 +66,12 @@ pub enum Refusal {
         /// The root.
         root: String,
     },
+    /// A sweep's root is reached through a symbolic link, so its files are not the table's under those names.
+    #[error("{root} is reached through a symbolic link")]
+    LinkedRoot {
+        /// The root.
+        root: String,
+    },
     /// Another Iceberg table has files where the sweep looks.
     #[error("{path} belongs to another table in the same location, with the UUID {uuid}")]
     ForeignTable {

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use calve_core::{
-    CleanupLevel, DeleteBatch, FileBatch, FileDeleter, FileKind, ManifestFile, ManifestList, ManifestReader, Manifests,
-    MetadataSource, PortError, SnapshotId, TableMetadata, async_trait,
+    CleanupLevel, DeleteBatch, FileBatch, FileDeleter, FileKind, ManifestFile, ManifestList, ManifestReader,
+    Manifests, MetadataSource, PortError, SnapshotId, TableMetadata, async_trait,
 };
 use calve_engine::{Error, Table, clean_up, unreferenced_files};
 use serde_json::json;
@@ -32,7 +32,8 @@ struct Catalog(Mutex<Vec<i64>>);
 impl MetadataSource for Catalog {
     async fn load(&self) -> Result<TableMetadata, PortError> {
         let ids = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let snapshot = |id| json!({"snapshot-id": id, "timestamp-ms": id, "manifest-list": format!("/t/list-{id}")});
+        let snapshot =
+            |id| json!({"snapshot-id": id, "timestamp-ms": id, "manifest-list": format!("/t/list-{id}")});
         let metadata = json!({
             "format-version": 2, "location": "/t", "last-updated-ms": 2,
             "current-snapshot-id": ids.last(), "snapshots": Vec::from_iter(ids.iter().map(snapshot)),

@@ -1,5 +1,6 @@
 //! Listings as lazy pages.
 
+use std::path::Path;
 use std::time::Duration;
 
 use calve_core::{ErrorKind, FileLister, ListPage, ListStream, Location, PortError};
@@ -17,6 +18,11 @@ const FIRST_WAIT: Duration = Duration::from_millis(200);
 impl FileLister for Storage {
     fn list(&self, prefix: &str) -> ListStream<'_> {
         if is_local(prefix) { local::list(prefix, true) } else { self.pages(PageRequest::new(prefix)) }
+    }
+
+    fn crosses_link(&self, folder: &str, relative: &str) -> bool {
+        let mut steps = Path::new(relative).ancestors().filter(|step| !step.as_os_str().is_empty());
+        is_local(folder) && steps.any(|step| Path::new(Location::parse(folder).path).join(step).is_symlink())
     }
 
     fn supports_delimiter(&self, prefix: &str, delimiter: &str) -> bool {

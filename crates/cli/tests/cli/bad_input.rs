@@ -27,20 +27,35 @@ fn tables_that_cannot_be_expired() {
     let _masked = masked();
     let catalog_owned = |table: &Fixture| {
         let current = table.root.join(table.metadata_file());
-        fs::rename(current, table.root.join("metadata/00014-0c9938a5-103e-4c2f-9f2f-1d1d1d1d1d1d.metadata.json")).unwrap();
+        fs::rename(
+            current,
+            table.root.join("metadata/00014-0c9938a5-103e-4c2f-9f2f-1d1d1d1d1d1d.metadata.json"),
+        )
+        .unwrap();
         let stale = |file: &String| file.starts_with("metadata/v");
-        table.files().into_iter().filter(stale).for_each(|file| fs::remove_file(table.root.join(file)).unwrap());
+        table
+            .files()
+            .into_iter()
+            .filter(stale)
+            .for_each(|file| fs::remove_file(table.root.join(file)).unwrap());
     };
     let screens = [
         screen(|_| {}, "expire ./no-such-folder"),
         screen(|_| {}, "expire db.orders"),
         screen(|_| {}, "expire db.orders --catalog sqlite:///no-such.db"),
         screen(catalog_owned, "expire orders"),
-        screen(|table| table.write(&table.metadata_file(), &table.metadata().to_string()[..500]), "expire orders"),
-        with_metadata(|metadata| *metadata = json!({"view-uuid": "u", "format-version": 1, "location": "/v"})),
+        screen(
+            |table| table.write(&table.metadata_file(), &table.metadata().to_string()[..500]),
+            "expire orders",
+        ),
+        with_metadata(|metadata| {
+            *metadata = json!({"view-uuid": "u", "format-version": 1, "location": "/v"})
+        }),
         with_metadata(|metadata| metadata["format-version"] = 4.into()),
         with_metadata(|metadata| metadata["location"] = "s3://elsewhere/orders".into()),
-        with_metadata(|metadata| metadata["properties"]["history.expire.min-snapshots-to-keep"] = "ten".into()),
+        with_metadata(|metadata| {
+            metadata["properties"]["history.expire.min-snapshots-to-keep"] = "ten".into()
+        }),
         with_metadata(|metadata| metadata["properties"]["gc.enabled"] = "false".into()),
     ];
     assert_snapshot!(screens.join("\n"));
@@ -49,7 +64,13 @@ fn tables_that_cannot_be_expired() {
 #[test]
 fn flags_that_are_wrong_or_that_refuse() {
     let _masked = masked();
-    let flags = ["--older-than 7", "--older-than 2999-01-01", "--retain-last 0", "--list no/folder", "--older-than 0s --max-files 1"];
+    let flags = [
+        "--older-than 7",
+        "--older-than 2999-01-01",
+        "--retain-last 0",
+        "--list no/folder",
+        "--older-than 0s --max-files 1",
+    ];
     assert_snapshot!(flags.map(|flags| screen(|_| {}, &format!("expire orders {flags}"))).join("\n"));
 }
 

@@ -27,12 +27,31 @@ fn every_format_version_loses_the_files_that_java_deletes() {
         assert_eq!((table.files(), listed(&table, "planned")), (before.clone(), garbage.clone()));
         let done = table.run("expire orders --older-than 0s --json --list list --yes").exits(0).json();
 
-        assert_eq!((content(&before - &table.files()), listed(&table, "deleted")), (garbage.clone(), garbage));
-        assert_eq!([&preview["status"], &done["status"], &done["files"]], [&json!("preview"), &json!("done"), &preview["files"]]);
-        assert_eq!(done["files"].as_object().unwrap().values().map(|kind| kind["bytes"].as_u64().unwrap()).sum::<u64>(), bytes);
+        assert_eq!(
+            (content(&before - &table.files()), listed(&table, "deleted")),
+            (garbage.clone(), garbage)
+        );
+        assert_eq!(
+            [&preview["status"], &done["status"], &done["files"]],
+            [&json!("preview"), &json!("done"), &preview["files"]]
+        );
+        assert_eq!(
+            done["files"]
+                .as_object()
+                .unwrap()
+                .values()
+                .map(|kind| kind["bytes"].as_u64().unwrap())
+                .sum::<u64>(),
+            bytes
+        );
         let expired: BTreeSet<String> = serde_json::from_value(done["expired_snapshot_ids"].clone()).unwrap();
         assert_eq!(expired, table.expected("expired_snapshot_ids"));
-        let kept = table.metadata()["snapshots"].as_array().unwrap().iter().map(|it| it["snapshot-id"].to_string()).collect();
+        let kept = table.metadata()["snapshots"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["snapshot-id"].to_string())
+            .collect();
         assert_eq!(table.expected("kept_snapshot_ids"), kept);
     }
 }
@@ -40,7 +59,8 @@ fn every_format_version_loses_the_files_that_java_deletes() {
 #[test]
 fn a_preview_a_run_and_a_second_run() {
     let (table, _masked) = (Fixture::new("v2"), masked());
-    let screens = ["", " --yes", " --yes"].map(|yes| table.run(&format!("expire orders --older-than 0s{yes}")).screen());
+    let screens = ["", " --yes", " --yes"]
+        .map(|yes| table.run(&format!("expire orders --older-than 0s{yes}")).screen());
     assert_snapshot!(screens.join("\n"));
 }
 
@@ -56,10 +76,15 @@ fn a_grace_period_is_shown_and_can_be_abandoned() {
     let before = content(table.files());
     let deferred = table.run("expire orders --older-than 0s --grace 1h --yes").screen();
     let pending = table.run("resume orders --yes --json").exits(0).json();
-    assert_eq!((&pending["status"], &pending["intents"][0]["state"]), (&json!("deferred"), &json!("in_grace")));
+    assert_eq!(
+        (&pending["status"], &pending["intents"][0]["state"]),
+        (&json!("deferred"), &json!("in_grace"))
+    );
 
     let abandon = format!("resume orders --abandon {}", pending["intents"][0]["id"].as_str().unwrap());
-    assert_snapshot!([deferred, table.run(&abandon).screen(), table.run(&format!("{abandon} --yes")).screen()].join("\n"));
+    assert_snapshot!(
+        [deferred, table.run(&abandon).screen(), table.run(&format!("{abandon} --yes")).screen()].join("\n")
+    );
     assert_eq!(content(table.files()), before);
 }
 
@@ -73,8 +98,13 @@ fn h26_a_failed_delete_exits_with_4_and_the_next_run_finishes() {
 
     let run = table.run("expire orders --older-than 0s --yes --json --list list").exits(4);
 
-    assert_eq!((&run.json()["status"], listed(&table, "failed")), (&json!("incomplete"), [stuck.clone()].into()));
-    assert!(run.stderr.contains(stuck) && listed(&table, "kept").iter().all(|file| file.starts_with("metadata/")));
+    assert_eq!(
+        (&run.json()["status"], listed(&table, "failed")),
+        (&json!("incomplete"), [stuck.clone()].into())
+    );
+    assert!(
+        run.stderr.contains(stuck) && listed(&table, "kept").iter().all(|file| file.starts_with("metadata/"))
+    );
     assert_eq!(table.list().len(), garbage.len());
     fs::remove_dir_all(table.root.join(stuck)).unwrap();
     table.run("expire orders --older-than 0s --yes").exits(0);
@@ -84,26 +114,36 @@ fn h26_a_failed_delete_exits_with_4_and_the_next_run_finishes() {
 #[test]
 fn checksum_sidecars_go_with_their_files() {
     let table = Fixture::new("v2");
-    let sidecar = |file: &str| file.rsplit_once('/').map(|(folder, name)| format!("{folder}/.{name}.crc")).unwrap();
+    let sidecar =
+        |file: &str| file.rsplit_once('/').map(|(folder, name)| format!("{folder}/.{name}.crc")).unwrap();
     table.files().iter().for_each(|file| table.write(&sidecar(file), "crc"));
 
     table.run("expire orders --older-than 0s --yes").exits(0);
 
-    let (sidecars, files): (BTreeSet<_>, BTreeSet<_>) = table.files().into_iter().partition(|file| file.ends_with(".crc"));
-    let unchanged = files.iter().filter(|file| **file != table.metadata_file() && !file.ends_with("version-hint.text"));
+    let (sidecars, files): (BTreeSet<_>, BTreeSet<_>) =
+        table.files().into_iter().partition(|file| file.ends_with(".crc"));
+    let unchanged =
+        files.iter().filter(|file| **file != table.metadata_file() && !file.ends_with("version-hint.text"));
     assert_eq!(sidecars, unchanged.map(|file| sidecar(file)).collect());
 }
 
 #[test]
 fn h17_a_stale_hint_is_looked_past_and_a_metadata_file_is_read_only() {
     let table = Fixture::new("v2");
-    let (old, hint) = (table.metadata_file(), fs::read(table.root.join("metadata/version-hint.text")).unwrap());
+    let (old, hint) =
+        (table.metadata_file(), fs::read(table.root.join("metadata/version-hint.text")).unwrap());
     table.run("expire orders --older-than 0s --cleanup none --yes").exits(0);
     table.write("metadata/version-hint.text", hint);
     let before = table.files();
 
-    assert_eq!(table.run("expire orders --older-than 0s --json").exits(0).json()["expired_snapshot_ids"], json!([]));
-    assert_ne!(table.run(&format!("expire orders/{old} --older-than 0s --json")).exits(0).json()["expired_snapshot_ids"], json!([]));
+    assert_eq!(
+        table.run("expire orders --older-than 0s --json").exits(0).json()["expired_snapshot_ids"],
+        json!([])
+    );
+    assert_ne!(
+        table.run(&format!("expire orders/{old} --older-than 0s --json")).exits(0).json()["expired_snapshot_ids"],
+        json!([])
+    );
     for command in ["expire", "resume", "orphans"] {
         table.run(&format!("{command} orders/{old} --yes")).exits(3);
     }
@@ -115,7 +155,8 @@ fn names_from_the_table_cannot_steer_the_terminal() {
     let table = Fixture::new("v2");
     table.edit_metadata(|metadata| {
         let main = metadata["refs"]["main"].clone();
-        metadata["refs"]["\u{1b}[2J\n"] = json!({"type": "tag", "snapshot-id": main["snapshot-id"], "max-ref-age-ms": 1});
+        metadata["refs"]["\u{1b}[2J\n"] =
+            json!({"type": "tag", "snapshot-id": main["snapshot-id"], "max-ref-age-ms": 1});
     });
     let stdout = table.run("expire orders").exits(0).stdout;
     assert!(stdout.contains(r"\u{1b}[2J\n") && !stdout.contains('\u{1b}'), "{stdout}");
@@ -138,11 +179,18 @@ fn a_signal_before_the_commit_exits_with_1_and_changes_nothing() {
         // A catalog that accepts the connection and never answers.
         let catalog = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let table = Fixture::new("v2");
-        let mut command = table.command(&format!("expire db.t --json --yes --catalog http://{}", catalog.local_addr().unwrap()));
+        let mut command = table
+            .command(&format!("expire db.t --json --yes --catalog http://{}", catalog.local_addr().unwrap()));
         let child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let _connection = catalog.accept().unwrap();
 
-        assert!(Command::new("sh").args(["-c", &format!("kill {signal} {}", child.id())]).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill {signal} {}", child.id())])
+                .status()
+                .unwrap()
+                .success()
+        );
 
         let output = child.wait_with_output().unwrap();
         let json: Value = serde_json::from_slice(&output.stdout).unwrap();
@@ -154,6 +202,9 @@ fn a_signal_before_the_commit_exits_with_1_and_changes_nothing() {
 fn the_demo_frees_files() {
     let scratch = tempfile::tempdir().unwrap();
     let demo = Run::of(calve(scratch.path()).args(["demo", "--json"])).exits(0).json();
-    assert_eq!(demo["expired_snapshot_ids"].as_array().unwrap().len(), Fixture::new("v2").expected("expired_snapshot_ids").len());
+    assert_eq!(
+        demo["expired_snapshot_ids"].as_array().unwrap().len(),
+        Fixture::new("v2").expected("expired_snapshot_ids").len()
+    );
     assert!(demo["after"]["bytes"].as_u64() < demo["before"]["bytes"].as_u64());
 }

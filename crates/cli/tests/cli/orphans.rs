@@ -7,7 +7,13 @@ use crate::support::*;
 
 fn littered() -> Fixture {
     let table = Fixture::new("v2");
-    for file in ["data/p=1/failed.parquet", "data/p=1/failed2.parquet", "metadata/failed.avro", "data/_SUCCESS", "notes/keep.txt"] {
+    for file in [
+        "data/p=1/failed.parquet",
+        "data/p=1/failed2.parquet",
+        "metadata/failed.avro",
+        "data/_SUCCESS",
+        "notes/keep.txt",
+    ] {
         table.write(file, "litter");
     }
     fs::write(table.root.join("data/being-written.parquet"), "young").unwrap();
@@ -18,16 +24,30 @@ fn littered() -> Fixture {
 fn the_preview_is_a_funnel() {
     let (table, _masked) = (littered(), masked());
     let before = table.files();
-    let screens = ["", " --older-than 1h", " --yes"].map(|more| table.run(&format!("orphans orders --exclude notes{more}")).screen());
+    let screens = ["", " --older-than 1h", " --yes"]
+        .map(|more| table.run(&format!("orphans orders --exclude notes{more}")).screen());
     assert_snapshot!(screens.join("\n"));
-    assert_eq!(Vec::from_iter(&before - &table.files()), ["data/p=1/failed.parquet", "data/p=1/failed2.parquet", "metadata/failed.avro"]);
+    assert_eq!(
+        Vec::from_iter(&before - &table.files()),
+        ["data/p=1/failed.parquet", "data/p=1/failed2.parquet", "metadata/failed.avro"]
+    );
 }
 
 #[test]
 fn every_seed_depth_and_an_inventory_give_the_same_files() {
     let table = littered();
-    let row = |file: String| format!("{}/{file};{}\r\n", table.location(), if file.contains("being") { "" } else { "2020-01-01 00:00:00" });
-    fs::write(table.scratch.path().join("inventory.csv"), format!("File_Path;Last_Modified\r\n{}", String::from_iter(table.files().into_iter().map(row)))).unwrap();
+    let row = |file: String| {
+        format!(
+            "{}/{file};{}\r\n",
+            table.location(),
+            if file.contains("being") { "" } else { "2020-01-01 00:00:00" }
+        )
+    };
+    fs::write(
+        table.scratch.path().join("inventory.csv"),
+        format!("File_Path;Last_Modified\r\n{}", String::from_iter(table.files().into_iter().map(row))),
+    )
+    .unwrap();
     let orphans = |flag| {
         table.run(&format!("orphans orders --list list {flag}")).exits(0);
         let mut paths = Vec::from_iter(table.list().iter().map(|line| line["path"].to_string()));
@@ -78,9 +98,20 @@ fn h08_no_way_through_a_link_reaches_a_live_or_foreign_file() {
     symlink(table.scratch.path().join("outside"), table.root.join("out")).unwrap();
     symlink(table.root.join("data"), table.root.join("alias")).unwrap();
     let before = table.files();
-    let through_links = before.iter().filter_map(|file| Some(format!("alias/{}", file.strip_prefix("data/")?))).chain(["out/victim".into()]);
-    let rows = before.iter().cloned().chain(through_links).map(|file| format!("{}/{file},2020-01-01\n", table.root.display()));
-    fs::write(table.scratch.path().join("inventory.csv"), format!("file_path,last_modified\n{}", String::from_iter(rows))).unwrap();
+    let through_links = before
+        .iter()
+        .filter_map(|file| Some(format!("alias/{}", file.strip_prefix("data/")?)))
+        .chain(["out/victim".into()]);
+    let rows = before
+        .iter()
+        .cloned()
+        .chain(through_links)
+        .map(|file| format!("{}/{file},2020-01-01\n", table.root.display()));
+    fs::write(
+        table.scratch.path().join("inventory.csv"),
+        format!("file_path,last_modified\n{}", String::from_iter(rows)),
+    )
+    .unwrap();
 
     for flag in ["--location orders/alias", "--location orders/out", "--file-list inventory.csv"] {
         table.run(&format!("orphans orders --yes {flag}"));

@@ -86,7 +86,10 @@ impl Fixture {
         let path = self.root.join(relative);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
-        fs::File::open(path).unwrap().set_modified(SystemTime::now() - Duration::from_secs(10 * 86_400)).unwrap();
+        fs::File::open(path)
+            .unwrap()
+            .set_modified(SystemTime::now() - Duration::from_secs(10 * 86_400))
+            .unwrap();
     }
 
     /// The paths of all files, relative to the table.

@@ -17,7 +17,11 @@ fn sample() -> Intent {
     let metadata = TableMetadata::parse("/t/v1", json).unwrap();
     let retention = Retention { older_than: Some(Cutoff::Time(5)), ..Retention::default() };
     let selection = Selection::new(&metadata, &retention.policy(&metadata, 10).unwrap()).unwrap();
-    let rules = PathRules { map: PathMap::new([("/t", "/mnt/t")]), allowed_roots: vec!["/extra".into()], ..PathRules::default() };
+    let rules = PathRules {
+        map: PathMap::new([("/t", "/mnt/t")]),
+        allowed_roots: vec!["/extra".into()],
+        ..PathRules::default()
+    };
     let intent = Intent::new("id".into(), &metadata, &rules, 10).removing(&metadata, &selection);
     Intent { level: CleanupLevel::Metadata, deadline_ms: 20, skip_missing: true, check_refs: true, ..intent }
 }
@@ -27,7 +31,10 @@ fn an_intent_keeps_its_snapshots_statistics_and_key_chains() {
     let intent = Intent::parse(&sample().to_json().unwrap()).unwrap();
     assert_eq!(intent, sample());
     let root = &intent.snapshots[0];
-    assert_eq!((root.statistics.len(), Vec::from_iter(root.keys.iter().map(|key| &*key.key_id))), (2, vec!["k", "kek"]));
+    assert_eq!(
+        (root.statistics.len(), Vec::from_iter(root.keys.iter().map(|key| &*key.key_id))),
+        (2, vec!["k", "kek"])
+    );
 }
 
 #[test]

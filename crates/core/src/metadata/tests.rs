@@ -1,4 +1,3 @@
-
 use serde_json::{Value, json};
 
 use super::*;
@@ -30,10 +29,19 @@ fn removing(n: i64, now_ms: i64) -> Commit {
 #[test]
 fn h31_removing_a_snapshot_cuts_the_log_through_the_gap_and_touches_nothing_else() {
     let mut expected = sample();
-    for (list, index) in [("snapshots", 1), ("snapshot-log", 0), ("snapshot-log", 0), ("statistics", 0), ("partition-statistics", 1)] {
+    for (list, index) in [
+        ("snapshots", 1),
+        ("snapshot-log", 0),
+        ("snapshot-log", 0),
+        ("statistics", 0),
+        ("partition-statistics", 1),
+    ] {
         expected[list].as_array_mut().unwrap().remove(index);
     }
-    expected["metadata-log"].as_array_mut().unwrap().push(json!({"timestamp-ms": 50, "metadata-file": "/t/v3.metadata.json"}));
+    expected["metadata-log"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"timestamp-ms": 50, "metadata-file": "/t/v3.metadata.json"}));
     expected["last-updated-ms"] = 60.into();
 
     let next = parse(&sample()).unwrap().apply(&removing(2, 60)).unwrap();
@@ -61,8 +69,17 @@ fn h31_versions_that_leave_the_log_are_deleted_only_on_request() {
         let mut json = sample();
         json["properties"] = json!({"write.metadata.delete-after-commit.enabled": enabled, "write.metadata.previous-versions-max": max});
         let metadata = parse(&json).unwrap();
-        assert_eq!(metadata.versions_to_delete().unwrap(), ["/t/v1.metadata.json", "/t/v2.metadata.json"][..deleted]);
-        assert_eq!(TableMetadata::parse("v", &metadata.apply(&removing(2, 60)).unwrap()).unwrap().metadata_log().len(), logged);
+        assert_eq!(
+            metadata.versions_to_delete().unwrap(),
+            ["/t/v1.metadata.json", "/t/v2.metadata.json"][..deleted]
+        );
+        assert_eq!(
+            TableMetadata::parse("v", &metadata.apply(&removing(2, 60)).unwrap())
+                .unwrap()
+                .metadata_log()
+                .len(),
+            logged
+        );
     }
 }
 

@@ -1,4 +1,3 @@
-
 use proptest::prelude::*;
 
 use super::*;
@@ -16,7 +15,11 @@ fn h05_h06_spellings_of_one_file_protect_each_other() {
         &["s3://b/k/f", "s3a://b/k/f", "S3N://B/k/f", "s3://b//k//f", "s3://b/k/./f", "s3://b/x/../k/f"],
         &["file:/x/f", "file:///x/f", "/x/f", "file://localhost/x/f", "file:////x/f"],
         &["hdfs:/x/f", "hdfs://nameservice/x/f", "/x/f"],
-        &["abfss://c@a.dfs.core.windows.net/f", "abfs://c@a.dfs.core.windows.net/f", "wasbs://c@a.blob.core.windows.net/f"],
+        &[
+            "abfss://c@a.dfs.core.windows.net/f",
+            "abfs://c@a.dfs.core.windows.net/f",
+            "wasbs://c@a.blob.core.windows.net/f",
+        ],
     ];
     for group in groups {
         for (a, b) in group.iter().flat_map(|a| group.iter().map(move |b| (a, b))) {
@@ -36,7 +39,10 @@ fn h07_keys_are_opaque() {
 
 #[test]
 fn fingerprints_are_the_same_in_every_process() {
-    assert_eq!(PathRules::default().key("s3a://bucket//table/data/f").fingerprint, xxhash_rust::xxh3::xxh3_64(b"table/data/f"));
+    assert_eq!(
+        PathRules::default().key("s3a://bucket//table/data/f").fingerprint,
+        xxhash_rust::xxh3::xxh3_64(b"table/data/f")
+    );
 }
 
 #[test]
@@ -61,10 +67,20 @@ fn h02_h03_a_table_owns_only_what_lies_below_its_folders() {
         "properties": {"write.data.path": "s3://data/t", "write.metadata.path": "meta"}}"#;
     let metadata = TableMetadata::parse("v1", json.as_bytes()).unwrap();
     let roots = Roots::for_expiry(&metadata, &PathRules::default());
-    for owned in ["s3a://b/db/t/f", "s3://b/db/t//data/f", "s3://data/t/f", "s3://b/db/t/meta/f", "s3://b/db/t/a..b"] {
+    for owned in
+        ["s3a://b/db/t/f", "s3://b/db/t//data/f", "s3://data/t/f", "s3://b/db/t/meta/f", "s3://b/db/t/a..b"]
+    {
         assert!(roots.owns(owned), "{owned}");
     }
-    let others = ["s3://b/db/t_old/f", "s3://b/db/t", "s3://b/db/t/d/", "s3://b/db/t/x/../f", "gs://b/db/t/f", "/db/t/f", "meta/f"];
+    let others = [
+        "s3://b/db/t_old/f",
+        "s3://b/db/t",
+        "s3://b/db/t/d/",
+        "s3://b/db/t/x/../f",
+        "gs://b/db/t/f",
+        "/db/t/f",
+        "meta/f",
+    ];
     for other in others {
         assert!(!roots.owns(other), "{other}");
     }

@@ -16,8 +16,8 @@ pub enum KeptReason {
     /// The same path is live under another scheme or authority, which may name the same store.
     #[error("the same path is live under {0}")]
     LiveElsewhere(String),
-    /// A live file outside the table's location has the same name, and may be this one by another way.
-    #[error("a live file outside the table's location has the same name")]
+    /// A live file outside the swept folder has the same name, and may be this one by another way.
+    #[error("a live file in another folder has the same name")]
     Namesake,
     /// The table came to reach it again after the plan was made.
     #[error("in use again since the plan was made")]

@@ -20,7 +20,9 @@ fn h29_every_path_is_judged_in_exactly_one_pass() {
         paths.iter().step_by(2).for_each(|path| live.insert(&format!("file:{path}")));
         let mut sieve = retained.sieve(live, &roots);
         for (path, seen) in paths.iter().zip(&mut verdicts) {
-            seen.extend(Some(sieve.judge(FileRef::new(path, FileKind::Data, 0))).filter(|it| *it != Verdict::Skipped));
+            seen.extend(
+                Some(sieve.judge(FileRef::new(path, FileKind::Data, 0))).filter(|it| *it != Verdict::Skipped),
+            );
         }
     }
     assert!(verdicts.chunks(2).all(|pair| pair == [[Verdict::Live], [Verdict::Dead]]));
@@ -30,11 +32,16 @@ fn h29_every_path_is_judged_in_exactly_one_pass() {
 fn a_clearance_takes_reading_all_that_could_reach_its_tier() {
     let (rules, metadata) = (PathRules::default(), metadata());
     let roots = Roots::for_expiry(&metadata, &rules);
-    let cleared = |retained: &mut Retained| Tier::ALL.map(|tier| retained.clear(&metadata, &roots, tier).is_some());
+    let cleared =
+        |retained: &mut Retained| Tier::ALL.map(|tier| retained.clear(&metadata, &roots, tier).is_some());
     let mut retained = Retained::new(&rules, true);
 
     retained.add_table(&metadata, &[SnapshotId(1)].into());
-    assert_eq!(cleared(&mut retained), [false; 3], "a preview, whose expiring snapshot is still in the table");
+    assert_eq!(
+        cleared(&mut retained),
+        [false; 3],
+        "a preview, whose expiring snapshot is still in the table"
+    );
     retained.add_table(&metadata, &HashSet::new());
     retained.add_list(SnapshotId(1), None).unwrap();
     assert_eq!(cleared(&mut retained), [false, false, true], "a required list cannot be waved through");
@@ -43,7 +50,13 @@ fn a_clearance_takes_reading_all_that_could_reach_its_tier() {
     retained.mark_read("/t/m", Some(0));
     assert_eq!(cleared(&mut retained), [true; 3]);
 
-    let files = ["/t/list", "/t/m", "/t/v1.metadata.json", "/elsewhere/f", "/t/dead"].map(|path| FileRef::new(path, FileKind::Data, 0));
-    assert_eq!(retained.clear(&metadata, &roots, Tier::Content).unwrap().batch(files, |_, _| {}).paths(), ["/t/dead"]);
-    assert!(retained.clear(&metadata, &roots, Tier::Lists).unwrap().batch(files, |_, _| {}).paths().is_empty());
+    let files = ["/t/list", "/t/m", "/t/v1.metadata.json", "/elsewhere/f", "/t/dead"]
+        .map(|path| FileRef::new(path, FileKind::Data, 0));
+    assert_eq!(
+        retained.clear(&metadata, &roots, Tier::Content).unwrap().batch(files, |_, _| {}).paths(),
+        ["/t/dead"]
+    );
+    assert!(
+        retained.clear(&metadata, &roots, Tier::Lists).unwrap().batch(files, |_, _| {}).paths().is_empty()
+    );
 }

@@ -46,6 +46,12 @@ pub trait FileLister: Send + Sync {
     /// Every file below `prefix`, at any depth, in any order.
     fn list(&self, prefix: &str) -> ListStream<'_>;
 
+    /// Whether the way from `folder` down its `relative` path passes a symbolic link. Most stores have none.
+    fn crosses_link(&self, folder: &str, relative: &str) -> bool {
+        let _ = (folder, relative);
+        false
+    }
+
     /// Whether [`list_delimited`](Self::list_delimited) works for `prefix` and `delimiter`.
     fn supports_delimiter(&self, prefix: &str, delimiter: &str) -> bool {
         let _ = (prefix, delimiter);

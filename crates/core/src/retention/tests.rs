@@ -9,9 +9,7 @@ const NOW: i64 = 100;
 
 /// Snapshots as `(id, parent, timestamp)`, where parent 0 is none. `main` is at `head`.
 fn table(snapshots: &[(i64, i64, i64)], head: i64, edit: impl FnOnce(&mut Value)) -> TableMetadata {
-    let snapshot = |&(id, parent, time): &(i64, i64, i64)| {
-        json!({"snapshot-id": id, "parent-snapshot-id": (parent != 0).then_some(parent), "timestamp-ms": time, "manifest-list": "l"})
-    };
+    let snapshot = |&(id, parent, time): &(i64, i64, i64)| json!({"snapshot-id": id, "parent-snapshot-id": (parent != 0).then_some(parent), "timestamp-ms": time, "manifest-list": "l"});
     let mut json = json!({
         "format-version": 2, "location": "/t", "last-updated-ms": 0, "current-snapshot-id": head,
         "snapshots": Vec::from_iter(snapshots.iter().map(snapshot)),
@@ -26,7 +24,11 @@ fn line(edit: impl FnOnce(&mut Value)) -> TableMetadata {
 }
 
 fn retention(cutoff_ms: i64, retain_last: u64) -> Retention {
-    Retention { older_than: Some(Cutoff::Time(cutoff_ms)), retain_last: Some(retain_last), ..Retention::default() }
+    Retention {
+        older_than: Some(Cutoff::Time(cutoff_ms)),
+        retain_last: Some(retain_last),
+        ..Retention::default()
+    }
 }
 
 fn select(metadata: &TableMetadata, retention: &Retention) -> Result<Selection, Refusal> {
@@ -48,13 +50,15 @@ fn a_snapshot_expires_when_strictly_older_and_beyond_the_minimum() {
 
 #[test]
 fn h15_a_refs_setting_beats_the_caller_who_beats_the_property() {
-    let properties = json!({"history.expire.max-snapshot-age-ms": "60", "history.expire.min-snapshots-to-keep": 3});
+    let properties =
+        json!({"history.expire.max-snapshot-age-ms": "60", "history.expire.min-snapshots-to-keep": 3});
     let metadata = line(|json| json["properties"] = properties);
     assert_eq!(expired(&metadata, &Retention::default()), [1, 2]);
     assert_eq!(expired(&metadata, &retention(NOW, 1)), [1, 2, 3, 4]);
 
     for own in [("min-snapshots-to-keep", 4), ("max-snapshot-age-ms", 80)] {
-        let metadata = line(|json| json["refs"] = json!({"main": {"snapshot-id": 5, "type": "branch", own.0: own.1}}));
+        let metadata =
+            line(|json| json["refs"] = json!({"main": {"snapshot-id": 5, "type": "branch", own.0: own.1}}));
         assert_eq!(expired(&metadata, &retention(NOW, 1)), [1]);
     }
 }
@@ -88,9 +92,15 @@ fn h23_the_walk_stops_at_the_first_old_snapshot_when_times_run_backwards() {
 
 #[test]
 fn explicit_ids_bypass_age_and_minimum_but_not_a_ref() {
-    let named = |ids: &[i64]| Retention { snapshot_ids: ids.iter().copied().map(SnapshotId).collect(), ..retention(20, 3) };
+    let named = |ids: &[i64]| Retention {
+        snapshot_ids: ids.iter().copied().map(SnapshotId).collect(),
+        ..retention(20, 3)
+    };
     assert_eq!(expired(&line(|_| {}), &named(&[4, 99])), [1, 4]);
-    assert_eq!(select(&line(|_| {}), &named(&[5])), Err(Refusal::Referenced { id: SnapshotId(5), name: "main".into() }));
+    assert_eq!(
+        select(&line(|_| {}), &named(&[5])),
+        Err(Refusal::Referenced { id: SnapshotId(5), name: "main".into() })
+    );
 }
 
 #[test]
@@ -113,7 +123,10 @@ fn h21_each_writers_newest_marker_pins_the_chain_to_it_while_it_is_young() {
 fn h34_every_snapshot_that_stays_has_one_counted_reason() {
     let selection = select(&line(|_| {}), &retention(20, 2)).unwrap();
     let counts = selection.kept_counts();
-    assert!(matches!(counts[..], [(KeepRule::Ref { .. }, 1), (KeepRule::RetainLast { count: 2, .. }, 1), (KeepRule::Young { .. }, 2)]));
+    assert!(matches!(
+        counts[..],
+        [(KeepRule::Ref { .. }, 1), (KeepRule::RetainLast { count: 2, .. }, 1), (KeepRule::Young { .. }, 2)]
+    ));
 }
 
 #[test]
@@ -140,7 +153,8 @@ fn unused_schemas_and_specs_go_unless_a_snapshot_might_use_any() {
         })
     };
     let unused = |metadata| {
-        let removal = unused_metadata(&metadata, Removal::of_snapshots((1..5).map(SnapshotId)), &[0].into()).unwrap();
+        let removal =
+            unused_metadata(&metadata, Removal::of_snapshots((1..5).map(SnapshotId)), &[0].into()).unwrap();
         (removal.schema_ids, removal.spec_ids)
     };
     assert_eq!(unused(evolved(1.into())), (vec![0], vec![1]));

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Scope;
+use crate::Refusal;
 use crate::planner::{LiveSet, Liveness, Pass};
-use crate::{Refusal, TableMetadata};
 
 /// Checks that live files under the root are in the listing. If they are not, the listed files that match
 /// nothing may be those very files under other names.
@@ -57,13 +57,12 @@ impl<'a> Presence<'a> {
     }
 }
 
-/// The names of live files that are recorded outside the table's folders. Through a link or a second mount,
-/// such a file can be one in the root, so a listed file of the same name stays.
+/// The names of the live files that are recorded outside the root. Through a link or a second mount, such a
+/// file can be one inside it, so a listed file of the same name stays.
 #[derive(Debug)]
 pub struct Strays<'a> {
     scope: &'a Scope,
-    /// As recorded, with a trailing slash.
-    own_prefixes: [String; 2],
+    prefix: String,
     names: HashSet<u64>,
 }
 
@@ -73,22 +72,15 @@ fn name_fingerprint(path: &str) -> u64 {
 
 impl<'a> Strays<'a> {
     /// None is known yet.
-    pub fn new(scope: &'a Scope, metadata: &TableMetadata) -> Self {
-        let own_prefixes = [format!("{}/", metadata.location()), scope.prefix()];
-        Self { scope, own_prefixes, names: HashSet::new() }
+    pub fn new(scope: &'a Scope) -> Self {
+        Self { scope, prefix: scope.prefix(), names: HashSet::new() }
     }
 
     /// Takes the recorded path of a live file.
     pub fn add_live(&mut self, path: &str) {
-        if self.own_prefixes.iter().any(|prefix| path.starts_with(prefix)) {
-            return;
-        }
-        let resolved = self.scope.rules.map.resolve(path);
-        if [&self.scope.location, &self.scope.root]
-            .iter()
-            .all(|own| self.scope.rules.relative_to(&resolved, own).is_none())
-        {
-            self.names.insert(name_fingerprint(path));
+        let path = self.scope.rules.map.resolve(path);
+        if !path.starts_with(&self.prefix) && self.scope.relative(&path).is_none() {
+            self.names.insert(name_fingerprint(&path));
         }
     }
 

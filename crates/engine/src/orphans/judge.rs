@@ -57,7 +57,11 @@ impl Judge<'_> {
 
         let roots = Roots::for_sweep(current, &table.rules);
         let (mut garbage, mut funnel) = (Garbage::new(table.memory_limit), Funnel::default());
-        let mut strays = Strays::new(listed.scope, current);
+        let mut strays = Strays::new(listed.scope);
+        [current.file()]
+            .into_iter()
+            .chain(current.metadata_log().iter().map(|it| &*it.metadata_file))
+            .for_each(|path| strays.add_live(path));
         for pass in passes(table, &manifests, distinct) {
             let mut presence = self.presence(pass)?;
             let lists = || {

@@ -51,7 +51,7 @@ impl<'a> Listed<'a> {
         rows: impl Iterator<Item = Result<ListedFile, PortError>>,
     ) -> Result<(), Error> {
         table.observer.start(Phase::List, None);
-        let mut latest_ms = i64::MIN;
+        let (prefix, mut latest_ms) = (self.scope.prefix(), i64::MIN);
         for (index, row) in rows.enumerate() {
             let mut file = row?;
             if index % 1024 == 0 && table.cancel.is_cancelled() {
@@ -61,7 +61,16 @@ impl<'a> Listed<'a> {
                 file.path = table.rules.map.resolve(&file.path).into_owned();
             }
             latest_ms = latest_ms.max(file.modified_ms.unwrap_or(i64::MIN));
-            self.add(&file)?;
+            let is_linked = |lister: &dyn FileLister| {
+                self.scope
+                    .relative(&file.path)
+                    .is_some_and(|relative| lister.crosses_link(&prefix, &relative))
+            };
+            if table.lister.as_deref().is_some_and(is_linked) {
+                self.skipped.push(file.path);
+            } else {
+                self.add(&file)?;
+            }
         }
         self.inventory_ms = Some(latest_ms);
         Ok(())

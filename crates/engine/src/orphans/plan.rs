@@ -57,6 +57,12 @@ impl Table {
         let scope = Scope::new(&first, &self.rules, options, now_ms)?;
         scope.check(&first, options, now_ms)?;
 
+        let location = self.rules.map.resolve(first.location());
+        let below = self.rules.relative_to(&scope.prefix(), &location).unwrap_or_default();
+        if self.lister.as_ref().is_some_and(|lister| lister.crosses_link(&location, &below)) {
+            return Err(Refusal::LinkedRoot { root: scope.prefix() }.into());
+        }
+
         let mut listed = Listed::new(self, &scope, &first);
         match inventory {
             Some(rows) => listed.read(self, rows)?,
