@@ -29,11 +29,24 @@ pub(crate) enum Kind {
     Bytes,
     String,
     Fixed(usize),
+    /// A `fixed` in [`Dialect::Java`].
+    PrefixedFixed(usize),
     Enum,
     Array(Arc<Type>),
     Map(Arc<Type>),
     Union(Vec<Arc<Type>>),
     Record(Vec<Field>),
+}
+
+/// How a partition value of Iceberg's type `fixed` is encoded. The schema is the same either way.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    /// As Avro specifies.
+    #[default]
+    Standard,
+    /// With its length in front, as Iceberg Java 1.12 writes it. That length makes the encoding
+    /// check itself, so it is tried first: the standard one can misread such a file without an error.
+    Java,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -44,11 +57,11 @@ pub(crate) struct Field {
 }
 
 impl Type {
-    pub(crate) fn parse(json: &[u8]) -> Result<Arc<Self>> {
+    pub(crate) fn parse(json: &[u8], dialect: Dialect) -> Result<Arc<Self>> {
         if json.len() > MAX_SCHEMA_BYTES {
             return Err(Damage::over_limit("the size of the Avro schema", MAX_SCHEMA_BYTES));
         }
-        Names::default().parse(&serde_json::from_slice(json).map_err(bad_schema)?, "")
+        Names { dialect, ..Names::default() }.parse(&serde_json::from_slice(json).map_err(bad_schema)?, "")
     }
 
     /// The type without its union with null.
@@ -59,6 +72,16 @@ impl Type {
                 _ => self,
             },
             _ => self,
+        }
+    }
+
+    /// Whether the dialects differ for this type, which was parsed in [`Dialect::Java`].
+    pub(crate) fn has_prefixed_fixed(&self) -> bool {
+        match &self.kind {
+            Kind::PrefixedFixed(_) => true,
+            Kind::Union(branches) => branches.iter().any(|branch| branch.has_prefixed_fixed()),
+            Kind::Record(fields) => fields.iter().any(|field| field.ty.has_prefixed_fixed()),
+            _ => false,
         }
     }
 
@@ -85,9 +108,13 @@ impl Type {
     }
 }
 
-/// The named types that are complete so far. One that refers to itself is therefore not found.
 #[derive(Default)]
-struct Names(HashMap<String, Arc<Type>>);
+struct Names {
+    /// The named types that are complete so far. One that refers to itself is therefore not found.
+    complete: HashMap<String, Arc<Type>>,
+    dialect: Dialect,
+    is_in_partition: bool,
+}
 
 impl Names {
     /// `serde_json` has bounded the depth of `json`, and so that of this recursion.
@@ -118,7 +145,10 @@ impl Names {
             Some("enum") => Kind::Enum,
             Some("fixed") => {
                 let size = get("size").as_u64().and_then(|size| usize::try_from(size).ok());
-                Kind::Fixed(size.ok_or_else(|| bad_schema("a fixed type has no size"))?)
+                let size = size.ok_or_else(|| bad_schema("a fixed type has no size"))?;
+                let is_prefixed =
+                    self.dialect == Dialect::Java && self.is_in_partition && get("logicalType").is_null();
+                if is_prefixed { Kind::PrefixedFixed(size) } else { Kind::Fixed(size) }
             }
             Some("record" | "error") => {
                 let fields = get("fields").as_array().ok_or_else(|| bad_schema("a record has no fields"))?;
@@ -130,7 +160,7 @@ impl Names {
             Some(other) => return self.by_name(other, namespace, attributes),
         };
         let ty = Type::new(kind, attributes)?;
-        self.0.insert(name, Arc::clone(&ty));
+        self.complete.insert(name, Arc::clone(&ty));
         Ok(ty)
     }
 
@@ -142,7 +172,11 @@ impl Names {
             Value::String(id) => Some(id.parse().map_err(|_| bad_id())?),
             id => Some(id.as_i64().and_then(|id| i32::try_from(id).ok()).ok_or_else(bad_id)?),
         };
-        Ok(Field { name: name.to_owned(), id, ty: self.parse(&json["type"], namespace)? })
+        let was_in_partition = self.is_in_partition;
+        self.is_in_partition |= id == Some(102);
+        let ty = self.parse(&json["type"], namespace)?;
+        self.is_in_partition = was_in_partition;
+        Ok(Field { name: name.to_owned(), id, ty })
     }
 
     fn by_name(&self, name: &str, namespace: &str, attributes: Map<String, Value>) -> Result<Arc<Type>> {
@@ -156,7 +190,8 @@ impl Names {
             "bytes" => Kind::Bytes,
             "string" => Kind::String,
             _ => {
-                let named = self.0.get(&full_name(name, namespace)?).or_else(|| self.0.get(name));
+                let named =
+                    self.complete.get(&full_name(name, namespace)?).or_else(|| self.complete.get(name));
                 let unknown = || bad_schema(format_args!("the type {name:?} is unknown or recursive"));
                 return named.cloned().ok_or_else(unknown);
             }
@@ -194,13 +229,13 @@ impl<T> SchemaCache<T> {
         Self(RwLock::new(Vec::new()))
     }
 
-    pub(crate) fn get(&self, json: &[u8], compile: impl FnOnce(Arc<Type>) -> Result<T>) -> Result<Arc<T>> {
+    pub(crate) fn get(&self, json: &[u8], compile: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
         let cached = self.0.read().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, compiled)) = cached.iter().rfind(|(key, _)| **key == *json) {
             return Ok(Arc::clone(compiled));
         }
         drop(cached);
-        let compiled = Arc::new(compile(Type::parse(json)?)?);
+        let compiled = Arc::new(compile()?);
         let mut cached = self.0.write().unwrap_or_else(PoisonError::into_inner);
         if cached.len() == Self::CAPACITY {
             cached.remove(0);

@@ -10,7 +10,7 @@ use calve_core::{FileBatch, FileKind, ManifestContent, ManifestFile, Manifests, 
 use self::projection::{Projection, Row, Shape, Wanted};
 use crate::container::Container;
 use crate::damage::{Damage, Result};
-use crate::schema::SchemaCache;
+use crate::schema::{Dialect, SchemaCache, Type};
 
 const ENTRY: &[Wanted] = &[
     Wanted::required(0, &["status"], Shape::Long(0)),
@@ -50,11 +50,24 @@ pub fn decode_manifest_list(path: &str, bytes: &[u8]) -> std::result::Result<Man
 }
 
 fn live_files(file: &[u8]) -> Result<FileBatch> {
-    static PROJECTIONS: SchemaCache<Projection> = SchemaCache::new();
+    static PROJECTIONS: SchemaCache<(Option<Projection>, Projection)> = SchemaCache::new();
     let container = Container::open(file)?;
-    let projection = PROJECTIONS.get(container.schema, |ty| Projection::compile(&ty, ENTRY, "a manifest"))?;
-    let mut files = FileBatch::default();
+    let (java, standard) = &*PROJECTIONS.get(container.schema, || {
+        let compile = |ty: &Type| Projection::compile(ty, ENTRY, "a manifest");
+        let ty = Type::parse(container.schema, Dialect::Java)?;
+        match ty.has_prefixed_fixed() {
+            true => Ok((Some(compile(&ty)?), compile(&*Type::parse(container.schema, Dialect::Standard)?)?)),
+            false => Ok((None, compile(&ty)?)),
+        }
+    })?;
+    let files = java.as_ref().and_then(|java| project_files(&container, java).ok());
+    let mut files = files.map_or_else(|| project_files(&container, standard), Ok)?;
     files.set_source_size(file.len() as u64);
+    Ok(files)
+}
+
+fn project_files(container: &Container<'_>, projection: &Projection) -> Result<FileBatch> {
+    let mut files = FileBatch::default();
     container.for_each_record(|cursor| {
         let Row { longs: [status, content, size], bytes: [path] } = projection.read(cursor)?;
         let path = path_text(path, "file_path")?;
@@ -77,8 +90,9 @@ fn live_files(file: &[u8]) -> Result<FileBatch> {
 pub(crate) fn list_rows(file: &[u8]) -> Result<Vec<ManifestFile>> {
     static PROJECTIONS: SchemaCache<Projection> = SchemaCache::new();
     let container = Container::open(file)?;
-    let projection =
-        PROJECTIONS.get(container.schema, |ty| Projection::compile(&ty, LIST_ROW, "a manifest list"))?;
+    let projection = PROJECTIONS.get(container.schema, || {
+        Projection::compile(&*Type::parse(container.schema, Dialect::Standard)?, LIST_ROW, "a manifest list")
+    })?;
     let mut rows = Vec::new();
     container.for_each_record(|cursor| {
         let Row { longs: [length, spec_id, content, added, existing], bytes: [path, key_metadata] } =

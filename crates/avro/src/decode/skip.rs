@@ -1,7 +1,7 @@
 //! Steps over values without looking at them.
 
 use crate::cursor::Cursor;
-use crate::damage::Result;
+use crate::damage::{Damage, Result};
 use crate::schema::{Kind, Type};
 
 /// How to step over a run of values.
@@ -13,6 +13,7 @@ enum Step {
     Longs(usize),
     Bytes,
     Fixed(usize),
+    PrefixedFixed(usize),
     Union(Vec<Skip>),
     /// An array whose items are this many numbers, as in `value_counts` and `split_offsets`.
     LongArray(usize),
@@ -42,6 +43,7 @@ impl Skip {
             Kind::Float => Step::Fixed(4),
             Kind::Double => Step::Fixed(8),
             Kind::Fixed(size) => Step::Fixed(*size),
+            Kind::PrefixedFixed(size) => Step::PrefixedFixed(*size),
             Kind::Bytes | Kind::String => Step::Bytes,
             Kind::Union(branches) => Step::Union(branches.iter().map(|branch| Self::of(branch)).collect()),
             Kind::Array(item) => {
@@ -77,6 +79,11 @@ impl Skip {
                 Step::Longs(count) => cursor.skip_longs(*count)?,
                 Step::Bytes => drop(cursor.bytes()?),
                 Step::Fixed(size) => drop(cursor.fixed(*size)?),
+                Step::PrefixedFixed(size) => {
+                    if cursor.bytes()?.len() != *size {
+                        return Err(Damage::new("a fixed value has the wrong length"));
+                    }
+                }
                 Step::Union(branches) => {
                     let branch = cursor.branch(branches)?;
                     if !branch.is_empty() {

@@ -9,12 +9,13 @@ use calve_core::merge::{
 };
 use calve_core::{ManifestContent, PortError};
 
-use super::entries::EntrySchema;
+use super::entries::{self, EntrySchema};
 use super::file::FileWriter;
 use super::transcode::Transcoder;
 use super::{differs, digest, schemas};
 use crate::container::Container;
 use crate::damage::{Damage, Result};
+use crate::schema::Dialect;
 
 pub(super) struct Output {
     pub(super) file: Vec<u8>,
@@ -25,6 +26,7 @@ pub(super) struct Output {
 pub(super) struct Expected {
     pub(super) row: ManifestRow,
     format_version: u8,
+    dialect: Dialect,
     entries: Vec<(EntryHeader, u64)>,
 }
 
@@ -40,12 +42,14 @@ struct Entry {
 struct Merged<'a> {
     job: &'a MergeJob,
     schema: String,
+    dialect: Dialect,
     entries: Vec<Entry>,
     encoded: Vec<u8>,
 }
 
 /// `files` holds the inputs of `job`, which has at least one output.
 pub(super) fn merge(job: &MergeJob, files: Vec<Bytes>) -> std::result::Result<Vec<Output>, PortError> {
+    let dialect = common_dialect(job, &files)?;
     let mut schemas: Vec<(&[u8], Arc<EntrySchema>, &str)> = Vec::new();
     let mut inputs = Vec::new();
     for (row, file) in job.inputs.iter().zip(&files) {
@@ -54,7 +58,11 @@ pub(super) fn merge(job: &MergeJob, files: Vec<Bytes>) -> std::result::Result<Ve
         let known = schemas.iter().position(|(json, ..)| *json == container.schema);
         let position = known.unwrap_or(schemas.len());
         if known.is_none() {
-            schemas.push((container.schema, EntrySchema::of(container.schema).map_err(in_file)?, &row.path));
+            schemas.push((
+                container.schema,
+                EntrySchema::of(container.schema, dialect).map_err(in_file)?,
+                &row.path,
+            ));
         }
         inputs.push((row, container, position));
     }
@@ -62,12 +70,13 @@ pub(super) fn merge(job: &MergeJob, files: Vec<Bytes>) -> std::result::Result<Ve
     let schema =
         schemas::manifest(&job.layout, &schemas.iter().map(|(_, schema, _)| &**schema).collect::<Vec<_>>())
             .to_string();
-    let output = EntrySchema::of(schema.as_bytes()).map_err(|damage| damage.in_file(&job.outputs[0]))?;
+    let output =
+        EntrySchema::of(schema.as_bytes(), dialect).map_err(|damage| damage.in_file(&job.outputs[0]))?;
     let transcoders = schemas.into_iter().map(|(_, input, path)| {
         Transcoder::new(input, &output, &job.layout).map_err(|damage| damage.in_file(path))
     });
     let transcoders = transcoders.collect::<std::result::Result<Vec<_>, _>>()?;
-    let mut merged = Merged { job, schema, entries: Vec::new(), encoded: Vec::new() };
+    let mut merged = Merged { job, schema, dialect, entries: Vec::new(), encoded: Vec::new() };
     for (row, container, position) in inputs {
         merged.add(row, &container, &transcoders[position])?;
     }
@@ -79,6 +88,21 @@ pub(super) fn merge(job: &MergeJob, files: Vec<Bytes>) -> std::result::Result<Ve
     let runs = cut_by_partition(&merged.entries, job.outputs.len(), |entry| &entry.partition);
     let write = |(run, path): (_, &String)| merged.write(run, path).map_err(|damage| damage.in_file(path));
     runs.into_iter().zip(&job.outputs).map(write).collect()
+}
+
+/// An engine reads only its own dialect, so the output keeps that of the inputs.
+fn common_dialect(job: &MergeJob, files: &[Bytes]) -> std::result::Result<Dialect, PortError> {
+    let mut common = None;
+    for (row, file) in job.inputs.iter().zip(files) {
+        let dialect = Container::open(file).and_then(|container| entries::dialect(&container));
+        if let Some(dialect) = dialect.map_err(|damage| damage.in_file(&row.path))?
+            && *common.get_or_insert(dialect) != dialect
+        {
+            let problem = "it encodes partition values of type fixed differently from other manifests";
+            return Err(Damage::unmergeable(problem).in_file(&row.path));
+        }
+    }
+    Ok(common.unwrap_or_default())
 }
 
 impl Merged<'_> {
@@ -131,6 +155,7 @@ impl Merged<'_> {
         let expected = Expected {
             row: row.finish(path, file.len() as u64),
             format_version: layout.format_version,
+            dialect: self.dialect,
             entries: entries.iter().map(|entry| (entry.header, entry.digest)).collect(),
         };
         Ok(Output { file, expected })
@@ -148,7 +173,7 @@ impl Expected {
 
     fn compare(&self, stored: &[u8]) -> Result<()> {
         let container = Container::open(stored)?;
-        let schema = EntrySchema::of(container.schema)?;
+        let schema = EntrySchema::of(container.schema, self.dialect)?;
         let mut position = 0;
         container.for_each_record(|cursor| {
             let (header, leaves) = schema.read(cursor, self.format_version)?;

@@ -40,7 +40,7 @@ fn of_value(ty: &Type, cursor: &mut Cursor<'_>) -> Result<Option<u64>> {
         Kind::Boolean => u8::from_le_bytes(cursor.array()?).into(),
         Kind::Float => f64::from(f32::from_le_bytes(cursor.array()?)).to_bits(),
         Kind::Double => u64::from_le_bytes(cursor.array()?),
-        Kind::Bytes | Kind::String => of_bytes(cursor.bytes()?),
+        Kind::Bytes | Kind::String | Kind::PrefixedFixed(_) => of_bytes(cursor.bytes()?),
         Kind::Fixed(size) => of_bytes(cursor.fixed(*size)?),
         Kind::Record(fields) => {
             let mut sum = 0_u64;

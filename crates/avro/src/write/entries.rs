@@ -5,12 +5,13 @@ use std::sync::Arc;
 use calve_core::merge::{EntryHeader, EntryStatus};
 use calve_core::{ManifestContent, SnapshotId};
 
+use crate::container::Container;
 use crate::cursor::Cursor;
 use crate::damage::{Damage, Result};
 use crate::decode::projection::{Projection, Row, Shape, Wanted};
 use crate::decode::skip::Skip;
 use crate::decode::{bad_value, count};
-use crate::schema::{Field, Kind, SchemaCache, Type};
+use crate::schema::{Dialect, Field, Kind, SchemaCache, Type};
 
 const HEADER: &[Wanted] = &[
     Wanted::required(0, &["status"], Shape::Long(0)),
@@ -50,9 +51,10 @@ pub(super) struct EntrySchema {
 }
 
 impl EntrySchema {
-    pub(super) fn of(json: &[u8]) -> Result<Arc<Self>> {
-        static SCHEMAS: SchemaCache<EntrySchema> = SchemaCache::new();
-        SCHEMAS.get(json, |ty| {
+    pub(super) fn of(json: &[u8], dialect: Dialect) -> Result<Arc<Self>> {
+        static SCHEMAS: [SchemaCache<EntrySchema>; 2] = [SchemaCache::new(), SchemaCache::new()];
+        SCHEMAS[dialect as usize].get(json, || {
+            let ty = Type::parse(json, dialect)?;
             let mut schema =
                 Self { leaves: Vec::new(), header: Projection::compile(&ty, HEADER, "a manifest")? };
             check_nested(&ty)?;
@@ -115,6 +117,23 @@ impl EntrySchema {
         };
         Ok((header, self.leaves.iter().map(|leaf| leaf.skip.take(cursor)).collect::<Result<_>>()?))
     }
+}
+
+/// The dialect of a manifest. `None` if it has no `fixed` partition value, and so is in both.
+pub(super) fn dialect(container: &Container<'_>) -> Result<Option<Dialect>> {
+    let schema = EntrySchema::of(container.schema, Dialect::Java)?;
+    if !schema.leaves.iter().any(|leaf| leaf.ty.has_prefixed_fixed()) {
+        return Ok(None);
+    }
+    let mut has_value = false;
+    let read = container.for_each_record(|cursor| {
+        schema.leaves.iter().try_for_each(|leaf| {
+            // A null takes only the byte of its branch.
+            has_value |= (leaf.skip.take(cursor)?.len() > 1) & leaf.ty.has_prefixed_fixed();
+            Ok(())
+        })
+    });
+    Ok(if read.is_ok() { has_value.then_some(Dialect::Java) } else { Some(Dialect::Standard) })
 }
 
 /// How to get the leaf's value from an [`EntryHeader`], if a merge sets it and does not copy it.

@@ -13,7 +13,7 @@ use crate::cursor::Cursor;
 use crate::damage::{Damage, Result};
 use crate::decode::projection::{Projection, Row, Shape, Wanted};
 use crate::decode::{count, list_rows};
-use crate::schema::{Kind, Type};
+use crate::schema::{Dialect, Kind, Type};
 
 /// What [`list_rows`] leaves out.
 const REST: &[Wanted] = &[
@@ -40,7 +40,7 @@ const SUMMARY: &[Wanted] = &[
 pub(super) fn read(file: &[u8]) -> Result<Vec<ManifestRow>> {
     let mut files = list_rows(file)?.into_iter();
     let container = Container::open(file)?;
-    let schema = Type::parse(container.schema)?;
+    let schema = Type::parse(container.schema, Dialect::Standard)?;
     let rest = Projection::compile(&schema, REST, "a manifest list")?;
     let summary =
         summary_type(&schema).map(|ty| Projection::compile(ty, SUMMARY, "a manifest list")).transpose()?;

@@ -115,7 +115,7 @@ pub(super) fn to_json(ty: &Type, names: &mut usize, annotated: bool) -> Value {
         Kind::Double => json!({"type": "double"}),
         Kind::Bytes => json!({"type": "bytes"}),
         Kind::String => json!({"type": "string"}),
-        Kind::Fixed(size) => json!({"type": "fixed", "name": name, "size": size}),
+        Kind::Fixed(size) | Kind::PrefixedFixed(size) => json!({"type": "fixed", "name": name, "size": size}),
         Kind::Enum => json!({"type": "enum", "name": name, "symbols": ty.attributes.get("symbols")}),
         Kind::Array(item) => json!({"type": "array", "items": child(item)}),
         Kind::Map(value) => json!({"type": "map", "values": child(value)}),

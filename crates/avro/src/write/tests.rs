@@ -198,6 +198,34 @@ fn h32_a_value_that_would_change_is_refused() {
 }
 
 #[test]
+fn fixed_partition_values_keep_the_encoding_of_their_writer() {
+    let ty = json!(["null", {"type": "fixed", "name": "f", "size": 2}]);
+    let standard =
+        |value: Option<[u8; 2]>| partitioned(ty.clone(), [value.map(|value| Value::Fixed(2, value.into()))]);
+    // Read as Avro specifies, its last byte would join the next number, and all would seem well.
+    let java = || {
+        let file = standard(None);
+        let schema =
+            serde_json::from_slice(crate::container::Container::open(&file).unwrap().schema).unwrap();
+        let entry = [&[0, 20, 2, b'f', 2, b'P', 2, 4, 0x7f, 0xff][..], &[6, 2, 0, 2]].concat();
+        crate::testing::container(&schema, "null", 1, &entry)
+    };
+    assert_eq!(crate::decode_manifest("m", &java()).unwrap().iter().map(|file| file.bytes).sum::<u64>(), 3);
+    assert_eq!(crate::decode_manifest("m", &standard(Some([4, 1]))).unwrap().len(), 1);
+
+    let job = job(&table(2, "fixed[2]", "uncompressed"), 2);
+    let merged = |files: [Vec<u8>; 2]| {
+        let output = bin::merge(&job, files.map(Into::into).into())?.remove(0);
+        let row = output.expected.check(&output.file)?;
+        assert_eq!(row.partitions.unwrap()[0].upper_bound, Some(vec![0x7f, 0xff]));
+        Ok::<_, PortError>(output.file.windows(4).any(|bytes| bytes == [2, 4, 0x7f, 0xff]))
+    };
+    assert_eq!(merged([standard(None), java()]), Ok(true));
+    assert_eq!(merged([standard(None), standard(Some([0x7f, 0xff]))]), Ok(false));
+    assert_eq!(merged([java(), standard(Some([1, 2]))]).unwrap_err().kind(), ErrorKind::Refused);
+}
+
+#[test]
 fn h14_an_input_that_was_cut_is_not_merged() {
     let mut job = job(&table(2, "int", "gzip"), 1);
     job.inputs[0].files = Some(EntryCounts { added: 3, ..Default::default() });
