@@ -5,6 +5,8 @@ mod manager;
 mod outputs;
 mod plan;
 #[cfg(test)]
+mod simulation;
+#[cfg(test)]
 mod tests;
 
 pub use apply::MergeReport;
