@@ -161,6 +161,10 @@ pub(crate) fn size(text: &str) -> Result<u64, String> {
     calve::parse::size(text).map_err(message)
 }
 
+pub(crate) fn at_least_one(text: &str) -> Result<u64, String> {
+    text.parse().ok().filter(|number| *number > 0).ok_or_else(|| "give a whole number of at least 1".into())
+}
+
 fn memory_limit(text: &str) -> Result<u64, String> {
     Some(size(text)?).filter(|bytes| *bytes >= 1_000_000).ok_or_else(|| "give at least 1MB".into())
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use calve_core::{DeleteBatch, ErrorKind, FileDeleter, FileLister, Journal, Location, PortError};
+use calve_core::{DeleteBatch, ErrorKind, FileDeleter, FileKind, FileLister, Journal, Location, PortError};
 use futures::TryStreamExt;
 
 use crate::VendedCredentials;
@@ -167,7 +167,15 @@ impl Storage {
 impl FileDeleter for Storage {
     async fn delete(&self, batch: &DeleteBatch) -> Vec<Result<(), PortError>> {
         let paths: Vec<_> = batch.paths().iter().map(String::as_str).collect();
-        self.remove_all(&paths).await
+        let mut outcomes = self.remove_all(&paths).await;
+        // An inventory may list a folder. One where the table recorded a file is damage, and needs a look.
+        for ((file, path), outcome) in batch.files().zip(paths).zip(&mut outcomes) {
+            if outcome.is_err() && file.kind != FileKind::Orphan && is_local(path) && local::is_folder(path) {
+                let error = PortError::new(ErrorKind::Other, path, "is a folder, and only files are deleted");
+                *outcome = Err(error.with_hint("Look at what it holds, and move it away."));
+            }
+        }
+        outcomes
     }
 }
 

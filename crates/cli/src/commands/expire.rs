@@ -22,7 +22,7 @@ pub(crate) struct Expire {
     #[arg(long, value_name = "WHEN", value_parser = args::when)]
     older_than: Option<Cutoff>,
     /// Snapshots that each branch keeps at any age [default: the table's setting, or 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", value_parser = args::at_least_one)]
     retain_last: Option<u64>,
     /// Also expire this snapshot, at any age
     #[arg(long, value_name = "ID", value_delimiter = ',', allow_negative_numbers = true)]

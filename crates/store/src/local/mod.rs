@@ -45,6 +45,10 @@ pub(crate) fn exists(path: &str) -> Result<bool, PortError> {
     }
 }
 
+pub(crate) fn is_folder(path: &str) -> bool {
+    on_disk(path).is_dir()
+}
+
 /// One outcome for each path, in order.
 pub(crate) async fn remove_all(paths: &[&str]) -> Vec<Result<(), PortError>> {
     let Some(first) = paths.first() else { return Vec::new() };
