@@ -23,12 +23,18 @@
 //!
 //! An engine with its own storage and catalog needs only `calve-core` and `calve-engine`.
 
+mod atomic;
 mod inventory;
 mod open;
 pub mod parse;
+mod policy;
+pub mod saved;
+pub mod sql;
 
+pub use atomic::write_atomically;
 pub use calve_catalog::{Namespace, TableName};
 pub use calve_core::*;
 pub use calve_engine::*;
 pub use inventory::read_inventory;
 pub use open::{Catalog, OpenOptions, absolute, load, open};
+pub use policy::PolicyFile;

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use calve_avro::{AvroReader, AvroWriter};
 use calve_catalog::{OpenedTable, Settings, TableName};
-use calve_core::{ErrorKind, Location, PathMap, PathRules, PortError, TableMetadata};
-use calve_engine::{Error, Table};
+use calve_core::fleet::Budget;
+use calve_core::{ErrorKind, Location, PathMap, PathRules, PortError, TableMetadata, async_trait};
+use calve_engine::{Error, Table, Warehouse};
 
 /// How to find and reach tables.
 #[derive(Clone, Default)]
@@ -46,18 +47,26 @@ pub async fn open(table: &str, options: &OpenOptions) -> Result<Table, Error> {
 
 /// Like [`open`], and also returns the metadata that it read, for [`Table::starting_from`].
 pub async fn load(table: &str, options: &OpenOptions) -> Result<(Table, TableMetadata), Error> {
-    let is_path = table.contains('/') || table.ends_with(".json");
-    if options.catalog.is_some() && is_path && !table.contains('`') {
+    if options.catalog.is_some() && looks_like_a_path(table) && !table.contains('`') {
         let error =
             PortError::new(ErrorKind::Config, table, "with a catalog, a table is named as namespace.table");
         return Err(error.with_hint("Name it that way, or leave the catalog out to open a path.").into());
     }
-    if options.catalog.is_none() && (is_path || !table.contains('.') || Path::new(table).exists()) {
+    if names_a_path(table, options) {
         let options = options.anchored()?;
         return options.wire(calve_catalog::open_path(table, &options.settings()).await?);
     }
     let name = TableName::parse(table)?;
     Catalog::connect(options).await?.load(&name).await
+}
+
+fn looks_like_a_path(table: &str) -> bool {
+    table.contains('/') || table.ends_with(".json")
+}
+
+pub(crate) fn names_a_path(table: &str, options: &OpenOptions) -> bool {
+    options.catalog.is_none()
+        && (looks_like_a_path(table) || !table.contains('.') || Path::new(table).exists())
 }
 
 /// One connection to a catalog, for opening many tables.
@@ -87,9 +96,21 @@ impl Catalog {
     }
 }
 
+#[async_trait]
+impl Warehouse for Catalog {
+    async fn table_names(&self) -> Result<Vec<String>, Error> {
+        Ok(self.tables().await?.iter().map(TableName::to_string).collect())
+    }
+
+    async fn open_table(&self, name: &str, share: Budget) -> Result<(Table, TableMetadata), Error> {
+        let options = OpenOptions { concurrency: Some(share.requests), ..self.options.clone() };
+        options.wire(self.catalog.open(&TableName::parse(name)?).await?)
+    }
+}
+
 impl OpenOptions {
     /// With absolute local paths, since a relative one owns nothing and would mean another folder on resume.
-    fn anchored(&self) -> Result<Self, PortError> {
+    pub(crate) fn anchored(&self) -> Result<Self, PortError> {
         let mut options = self.clone();
         let rules = self
             .paths

@@ -109,6 +109,14 @@ pub(crate) struct ConsentArgs {
 }
 
 #[derive(Args, Default)]
+#[command(next_help_heading = "Applying")]
+pub(crate) struct SaveArgs {
+    /// Write the plan to FILE, to review and then carry out with `calve apply`
+    #[arg(long, value_name = "FILE", conflicts_with = "yes")]
+    pub(crate) save_plan: Option<PathBuf>,
+}
+
+#[derive(Args, Default)]
 #[command(next_help_heading = "Output")]
 pub(crate) struct ListArgs {
     /// Write every garbage file and its outcome to FILE, as JSON Lines

@@ -31,11 +31,13 @@ pub(crate) struct Failure {
     pub(crate) exit: Exit,
     pub(crate) message: String,
     pub(crate) hint: Option<String>,
+    /// What changed, where [`Exit::state`] would be wrong.
+    pub(crate) state: Option<&'static str>,
 }
 
 impl Failure {
     pub(crate) fn new(exit: Exit, message: impl Into<String>) -> Self {
-        Self { exit, message: message.into(), hint: None }
+        Self { exit, message: message.into(), hint: None, state: None }
     }
 
     pub(crate) fn with_hint(self, hint: impl Into<String>) -> Self {
@@ -62,7 +64,12 @@ impl From<PortError> for Failure {
             ErrorKind::Denied => Some("Check the credentials and their permissions."),
             _ => None,
         };
-        Self { exit, message: error.to_string(), hint: error.hint().or(fallback).map(str::to_owned) }
+        Self {
+            exit,
+            message: error.to_string(),
+            hint: error.hint().or(fallback).map(str::to_owned),
+            state: None,
+        }
     }
 }
 
@@ -124,6 +131,15 @@ fn remedy(refusal: &Refusal) -> &'static str {
         }
         Refusal::TableReplaced => {
             "Check that the name still means the table that you want, and run it again."
+        }
+        Refusal::OtherTable => {
+            "Check --catalog and --table. If the table was recreated or moved, make a new plan."
+        }
+        Refusal::Overlap { .. } => {
+            "Give each table a location of its own, or set sweep = false for both in the policy."
+        }
+        Refusal::AmbiguousSnapshot { .. } => {
+            "Move the copy to a location and a UUID of its own, or expire each table by itself."
         }
         Refusal::ClockAhead { .. } => "Correct the clock. Until then, everything looks older than it is.",
         Refusal::RecentCutoff => {

@@ -96,7 +96,7 @@ impl Terminal {
         };
         if let Some(failure) = failure {
             self.tell(if exit == Exit::Refused { "refused" } else { "error" }, Color::Red, &failure.message);
-            let _ = writeln!(io::stderr(), "{}", exit.state());
+            let _ = writeln!(io::stderr(), "{}", failure.state.unwrap_or(exit.state()));
             failure.hint.iter().for_each(|hint| self.tell("hint", Color::Cyan, hint));
         }
         // The exit code speaks of the table, so it stands. A reader that has seen enough, as `head`, is no error.

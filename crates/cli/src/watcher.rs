@@ -49,6 +49,8 @@ impl Observer for Watcher {
             Phase::ReadManifests => "Reading manifests",
             Phase::List => "Listing files",
             Phase::WriteManifests => "Writing manifests",
+            Phase::LoadTables => "Loading tables",
+            Phase::MaintainTables => "Maintaining tables",
             Phase::Commit => "Committing",
             Phase::Delete => "Deleting files",
             _ => "Working",
@@ -65,6 +67,10 @@ impl Observer for Watcher {
 
     fn file(&self, file: FileRef<'_>, outcome: Outcome<'_>) {
         self.list.iter().for_each(|list| list.write(file, Some(outcome)));
+    }
+
+    fn planned(&self, garbage: &Garbage) {
+        self.finish_list(Some(garbage));
     }
 
     fn notice(&self, notice: Notice) {

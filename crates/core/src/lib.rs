@@ -3,8 +3,10 @@
 //! Nothing here does I/O or reads a clock. An engine embeds calve by implementing [`MetadataSource`],
 //! [`ManifestReader`] and [`FileDeleter`], and handing them to `calve-engine`.
 
+mod bounds;
 mod error;
 mod files;
+pub mod fleet;
 mod intent;
 mod key_space;
 mod limits;
@@ -18,6 +20,7 @@ mod retention;
 pub mod sweep;
 
 pub use async_trait::async_trait;
+pub use bounds::{Bounds, ShownFiles};
 pub use error::{ErrorKind, PortError};
 pub use files::{FileBatch, FileKind, FileRef, ManifestContent, ManifestFile, ManifestList, Manifests};
 pub use intent::*;

@@ -34,6 +34,12 @@ impl FileTotals {
         self.0[kind as usize].add(bytes);
     }
 
+    /// The sum of both.
+    #[must_use]
+    pub fn plus(&self, other: &Self) -> Self {
+        Self(FileKind::ALL.map(|kind| self.of(kind).plus(other.of(kind))))
+    }
+
     /// The files of one kind.
     pub fn of(&self, kind: FileKind) -> Tally {
         self.0[kind as usize]

@@ -51,6 +51,23 @@ pub enum Refusal {
     /// The name now belongs to another table.
     #[error("the table was replaced during the run: its UUID or its location changed")]
     TableReplaced,
+    /// A saved plan was made for another table.
+    #[error("the plan was made for another table: the UUID or the location differs")]
+    OtherTable,
+    /// Another table of the catalog may keep files where a sweep would look.
+    #[error("the table overlaps {table}, whose files a sweep could take")]
+    Overlap {
+        /// That table.
+        table: String,
+    },
+    /// Overlapping tables use one snapshot id for different files.
+    #[error(
+        "an overlapping table has another snapshot with the id {id}, so their files cannot be told apart"
+    )]
+    AmbiguousSnapshot {
+        /// The id.
+        id: SnapshotId,
+    },
     /// A sweep's cutoff is within the last 24 hours.
     #[error("the cutoff is less than 24 hours ago, so it could take the files of a write in progress")]
     RecentCutoff,

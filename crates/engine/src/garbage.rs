@@ -1,7 +1,9 @@
 //! The result of a scan.
 
+use std::sync::Arc;
+
 use calve_core::planner::{Tier, Verdict};
-use calve_core::{FileKind, FileRef, FileTotals, KeptReason, PortError, Tally};
+use calve_core::{Bounds, FileKind, FileRef, FileTotals, KeptReason, PortError, Tally};
 
 use crate::spool::Spool;
 
@@ -30,6 +32,7 @@ pub struct Garbage {
     dead: [Spool; Tier::ALL.len()],
     totals: FileTotals,
     kept: Vec<KeptFiles>,
+    bounds: Option<Arc<Bounds>>,
     memory_limit: u64,
 }
 
@@ -44,11 +47,23 @@ pub struct KeptFiles {
 impl Garbage {
     pub(crate) fn new(memory_limit: u64) -> Self {
         let dead = Tier::ALL.map(|_| Spool::new(memory_limit));
-        Self { dead, totals: FileTotals::default(), kept: Vec::new(), memory_limit }
+        Self { dead, totals: FileTotals::default(), kept: Vec::new(), bounds: None, memory_limit }
+    }
+
+    /// Keeps the dead files that `bounds` do not show. Whatever is deleted has passed through here.
+    pub(crate) fn within(self, bounds: Option<Arc<Bounds>>) -> Self {
+        Self { bounds, ..self }
+    }
+
+    pub(crate) fn bound(&self, file: FileRef<'_>, verdict: Verdict) -> Verdict {
+        match &self.bounds {
+            Some(bounds) => bounds.judge(file.path, verdict),
+            None => verdict,
+        }
     }
 
     pub(crate) fn add(&mut self, file: FileRef<'_>, verdict: Verdict) -> Result<(), PortError> {
-        match verdict {
+        match self.bound(file, verdict) {
             Verdict::Live | Verdict::Skipped => Ok(()),
             Verdict::Dead => {
                 self.totals.add(file.kind, file.bytes);

@@ -2,6 +2,8 @@
 
 use calve_core::{FileRef, KeptReason, PortError};
 
+use crate::Garbage;
+
 /// A stretch of work that is worth a progress bar.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -18,6 +20,10 @@ pub enum Phase {
     Commit,
     /// Deleting files.
     Delete,
+    /// Taking a first look at many tables.
+    LoadTables,
+    /// Maintaining the tables that are due.
+    MaintainTables,
 }
 
 /// What became of a garbage file in a real run.
@@ -65,6 +71,9 @@ pub trait Observer: Send + Sync {
 
     /// A garbage file has met its outcome.
     fn file(&self, file: FileRef<'_>, outcome: Outcome<'_>) {}
+
+    /// [`maintain`](crate::maintain) has planned these files, and does not delete them in this run.
+    fn planned(&self, garbage: &Garbage) {}
 
     /// See [`Notice`].
     fn notice(&self, notice: Notice) {}

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use calve_core::{
-    Clock, Committer, FileDeleter, FileLister, Journal, ManifestReader, ManifestWriter, MetadataSource,
-    PathRules, PortError, RetryPolicy, TableMetadata, check_same_table,
+    Bounds, Clock, Committer, FileDeleter, FileLister, Journal, ManifestReader, ManifestWriter,
+    MetadataSource, PathRules, PortError, RetryPolicy, TableMetadata, check_same_table,
 };
 
 use crate::{Cancel, Error, Observer, SystemClock};
@@ -35,6 +35,8 @@ pub struct Table {
     pub(crate) concurrency: usize,
     pub(crate) memory_limit: u64,
     pub(crate) is_read_only: bool,
+    pub(crate) bounds: Option<Arc<Bounds>>,
+    pub(crate) neighbours: Arc<[Table]>,
     first_state: Arc<Mutex<Option<TableMetadata>>>,
 }
 
@@ -66,6 +68,8 @@ impl Table {
             memory_limit: Self::DEFAULT_MEMORY_LIMIT,
             first_state: Arc::default(),
             is_read_only: false,
+            bounds: None,
+            neighbours: Arc::default(),
         }
     }
 
@@ -142,6 +146,18 @@ impl Table {
         Self { first_state: Arc::new(Mutex::new(Some(metadata))), ..self }
     }
 
+    /// Holds every expiry, cleanup and sweep to what a saved plan shows, however often it scans again.
+    #[must_use]
+    pub fn within(self, bounds: Bounds) -> Self {
+        Self { bounds: Some(Arc::new(bounds)), ..self }
+    }
+
+    /// Makes an expiry and its cleanup keep whatever these other tables reach. They are loaded whenever this one is.
+    #[must_use]
+    pub fn beside(self, neighbours: Vec<Table>) -> Self {
+        Self { neighbours: neighbours.into(), ..self }
+    }
+
     /// The deleter, for wrapping it.
     pub fn deleter(&self) -> Arc<dyn FileDeleter> {
         self.deleter.clone()
@@ -174,6 +190,7 @@ impl Table {
             Some(metadata) => metadata,
             None => self.metadata().await?,
         };
+        self.bounds.iter().try_for_each(|bounds| bounds.check_table(&metadata))?;
         metadata.check_refs()?;
         Ok(metadata)
     }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use calve_core::{Intent, PendingIntent, PortError, Settlement, TableMetadata, check_clock};
+use calve_core::fleet::check_snapshot_ids;
+use calve_core::{Intent, PendingIntent, PortError, Settlement, SnapshotRoot, TableMetadata, check_clock};
 
 use crate::{Error, Table};
 
@@ -23,6 +24,26 @@ impl Table {
         before: Option<&TableMetadata>,
         own: Option<&Arc<Intent>>,
     ) -> Result<View, Error> {
+        let mut view = self.view_alone(before, own).await?;
+        if self.neighbours.is_empty() {
+            return Ok(view);
+        }
+        let Settlement { due, held, .. } = &mut view.settlement;
+        for neighbour in self.neighbours.iter() {
+            let other = neighbour.view_alone(None, None).await?;
+            held.extend(SnapshotRoot::all(&other.metadata, other.metadata.snapshots()));
+            held.extend(other.settlement.held);
+        }
+        let roots = held.iter().chain(due.iter().map(|(root, _)| root));
+        check_snapshot_ids(roots.map(|root| &root.snapshot).chain(view.metadata.snapshots()))?;
+        Ok(view)
+    }
+
+    async fn view_alone(
+        &self,
+        before: Option<&TableMetadata>,
+        own: Option<&Arc<Intent>>,
+    ) -> Result<View, Error> {
         let loaded_ms = self.clock.now_ms();
         let metadata = match before {
             Some(before) => self.reload(before).await?,
@@ -37,7 +58,8 @@ impl Table {
             None => own.map(|intent| PendingIntent::of(intent.clone(), String::new())).into_iter().collect(),
         };
         let own_id = own.map(|intent| intent.id.as_str());
-        let settlement = Settlement::new(&metadata, intents, &self.rules, loaded_ms, own_id);
+        let settlement =
+            Settlement::within(self.bounds.as_deref(), &metadata, intents, &self.rules, loaded_ms, own_id);
         Ok(View { metadata, settlement, loaded_ms })
     }
 

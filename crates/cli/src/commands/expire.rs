@@ -1,13 +1,16 @@
 use std::time::Duration;
 
-use calve::{CleanupLevel, Cutoff, ExpireOptions, Removal, SnapshotId, Strategy};
+use calve::saved::{Grant, Target};
+use calve::{CleanupLevel, Cutoff, ExpireOptions, ExpiryPlan, Removal, SnapshotId, Strategy, Table};
 use clap::{Args, ValueEnum};
 
-use crate::args::{self, ConsentArgs, LimitArgs, ListArgs, TableArgs};
+use super::apply;
+use crate::args::{self, ConsentArgs, LimitArgs, ListArgs, SaveArgs, TableArgs};
 use crate::failure::Failure;
 use crate::output::Output;
-use crate::render::expiry;
+use crate::render::{expiry, files};
 use crate::session::Session;
+use crate::watcher::Watcher;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -50,6 +53,8 @@ pub(crate) struct Expire {
     ignore_summary_totals: bool,
     #[command(flatten)]
     consent: ConsentArgs,
+    #[command(flatten)]
+    save: SaveArgs,
     #[command(flatten)]
     limits: LimitArgs,
     /// Refuse to expire more snapshots
@@ -97,14 +102,16 @@ impl Expire {
         }
 
         let mut output = Output::default();
-        expiry::selection(&mut output, &self.table.table, &plan);
-        if self.consent.yes {
-            let report = plan.apply().await?;
-            watcher.finish_list(report.deferred.as_ref());
-            expiry::report(&mut output, &report);
-        } else {
-            watcher.list_planned(plan.garbage())?;
-            expiry::preview(&mut output, &plan, table.is_read_only());
+        let target = Target::new(&self.table.table, &self.table.access.options()?)?;
+        self.save.save_plan.iter().try_for_each(|path| calve::saved::save_expiry(path, &target, &plan))?;
+        conclude(&mut output, &self.table.table, &table, plan, self.consent.yes, &watcher).await?;
+        if let Some(path) = &self.save.save_plan {
+            let grants = Grant::of_totals(self.ignore_summary_totals);
+            files::saved_ending(
+                &mut output,
+                path,
+                &apply::flags_needed(&target, grants.as_slice(), table.is_read_only()),
+            );
         }
         Ok(output)
     }
@@ -132,4 +139,25 @@ impl Expire {
         options.ignore_summary_totals = self.ignore_summary_totals;
         options
     }
+}
+
+/// Applies the plan if `yes`, and else previews it.
+pub(super) async fn conclude(
+    output: &mut Output,
+    name: &str,
+    table: &Table,
+    plan: ExpiryPlan,
+    yes: bool,
+    watcher: &Watcher,
+) -> Result<(), Failure> {
+    expiry::selection(output, name, &plan);
+    if yes {
+        let report = plan.apply().await?;
+        watcher.finish_list(report.deferred.as_ref());
+        expiry::report(output, &report);
+    } else {
+        watcher.list_planned(plan.garbage())?;
+        expiry::preview(output, &plan, table.is_read_only());
+    }
+    Ok(())
 }

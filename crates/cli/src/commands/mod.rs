@@ -1,10 +1,14 @@
 //! One file for each command: its flags, and the calls that carry it out.
 
+mod apply;
+mod completions;
 mod demo;
 mod expire;
+mod maintain;
 mod merge_manifests;
 mod orphans;
 mod resume;
+mod sql;
 
 use clap::Subcommand;
 
@@ -21,6 +25,10 @@ pub(crate) enum Command {
     Resume(resume::Resume),
     Orphans(orphans::Orphans),
     MergeManifests(merge_manifests::MergeManifests),
+    Apply(apply::Apply),
+    Maintain(maintain::Maintain),
+    Sql(sql::Sql),
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -31,6 +39,10 @@ impl Command {
             Self::Resume(command) => command.run(session).await,
             Self::Orphans(command) => command.run(session).await,
             Self::MergeManifests(command) => command.run(session).await,
+            Self::Apply(command) => command.run(session).await,
+            Self::Maintain(command) => Ok(command.run(session).await),
+            Self::Sql(command) => command.run(session).await,
+            Self::Completions(command) => Ok(command.run()),
         }
     }
 
@@ -42,6 +54,7 @@ impl Command {
             Self::Resume(command) => Some(&command.table.table),
             Self::Orphans(command) => Some(&command.table.table),
             Self::MergeManifests(command) => Some(&command.table.table),
+            Self::Apply(_) | Self::Maintain(_) | Self::Sql(_) | Self::Completions(_) => None,
         }
     }
 }

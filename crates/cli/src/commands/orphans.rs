@@ -1,14 +1,17 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use calve::{Cutoff, OrphanOptions, PortError, PrefixMismatch};
+use calve::saved::{Grant, Target};
+use calve::{Cutoff, OpenOptions, OrphanOptions, OrphanPlan, PortError, PrefixMismatch, Table};
 use clap::{Args, ValueEnum};
 
-use crate::args::{self, ConsentArgs, LimitArgs, ListArgs, TableArgs};
+use super::apply;
+use crate::args::{self, ConsentArgs, LimitArgs, ListArgs, SaveArgs, TableArgs};
 use crate::failure::Failure;
 use crate::output::Output;
-use crate::render::orphans;
+use crate::render::{files, orphans};
 use crate::session::Session;
+use crate::watcher::Watcher;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,6 +40,26 @@ pub(crate) struct Orphans {
     /// Read an inventory instead of listing: CSV or JSON Lines with file_path and last_modified
     #[arg(long, value_name = "FILE")]
     file_list: Option<PathBuf>,
+    /// Keep a Flink job's pending files while its newest bookmark is this young [default: 7d]
+    #[arg(long, value_name = "AGE", value_parser = args::age)]
+    writer_pin: Option<Duration>,
+    #[command(flatten)]
+    guards: SweepGuardArgs,
+    #[command(flatten)]
+    consent: ConsentArgs,
+    #[command(flatten)]
+    save: SaveArgs,
+    #[command(flatten)]
+    limits: LimitArgs,
+    #[command(flatten)]
+    pub(super) table: TableArgs,
+    #[command(flatten)]
+    list: ListArgs,
+}
+
+// The flags that a saved plan cannot grant, so that `apply` takes them too.
+#[derive(Args)]
+pub(super) struct SweepGuardArgs {
     /// Take scheme A for scheme B
     #[arg(long, value_name = "A=B", value_parser = equal)]
     equal_scheme: Vec<Equal>,
@@ -49,20 +72,27 @@ pub(crate) struct Orphans {
     /// Also sweep the files of this dropped table, which had the same location
     #[arg(long, value_name = "UUID")]
     ignore_table_uuid: Vec<String>,
-    /// Keep a Flink job's pending files while its newest bookmark is this young [default: 7d]
-    #[arg(long, value_name = "AGE", value_parser = args::age)]
-    writer_pin: Option<Duration>,
     /// Go on when a snapshot's summary counts more files than its manifests hold
     #[arg(long)]
-    ignore_summary_totals: bool,
-    #[command(flatten)]
-    consent: ConsentArgs,
-    #[command(flatten)]
-    limits: LimitArgs,
-    #[command(flatten)]
-    pub(super) table: TableArgs,
-    #[command(flatten)]
-    list: ListArgs,
+    pub(super) ignore_summary_totals: bool,
+}
+
+impl SweepGuardArgs {
+    pub(super) fn set_paths(&self, open: &mut OpenOptions) {
+        open.paths.equal_schemes = self.equal_scheme.iter().flat_map(|equal| equal.0.clone()).collect();
+        open.paths.equal_authorities =
+            self.equal_authority.iter().flat_map(|equal| equal.0.clone()).collect();
+    }
+
+    pub(super) fn set_options(&self, options: &mut OrphanOptions) {
+        options.prefix_mismatch = match self.prefix_mismatch {
+            Mode::Error => options.prefix_mismatch,
+            Mode::Ignore => PrefixMismatch::Ignore,
+            Mode::Delete => PrefixMismatch::Delete,
+        };
+        options.ignore_table_uuids.clone_from(&self.ignore_table_uuid);
+        options.ignore_summary_totals = self.ignore_summary_totals;
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -92,9 +122,7 @@ impl Orphans {
         let inventory = self.file_list.as_deref().map(calve::read_inventory).transpose()?;
         let watcher = session.watcher(self.list.list.as_deref())?;
         let mut open = self.table.access.options()?;
-        open.paths.equal_schemes = self.equal_scheme.iter().flat_map(|equal| equal.0.clone()).collect();
-        open.paths.equal_authorities =
-            self.equal_authority.iter().flat_map(|equal| equal.0.clone()).collect();
+        self.guards.set_paths(&mut open);
         let table = session.open_with(&self.table.table, &open, self.consent.yes, &watcher).await?;
         let plan = match inventory {
             Some(inventory) => table.orphans_in(&self.options()?, inventory).await?,
@@ -102,14 +130,15 @@ impl Orphans {
         };
 
         let mut output = Output::default();
-        orphans::funnel(&mut output, &self.table.table, &plan);
-        if self.consent.yes {
-            let report = plan.apply().await?;
-            watcher.finish_list(None);
-            orphans::report(&mut output, &report);
-        } else {
-            watcher.list_planned(plan.garbage())?;
-            orphans::preview(&mut output, &plan, table.is_read_only());
+        let (target, grants) = (Target::new(&self.table.table, &open)?, Grant::of_sweep(plan.options()));
+        self.save.save_plan.iter().try_for_each(|path| calve::saved::save_sweep(path, &target, &plan))?;
+        conclude(&mut output, &self.table.table, &table, plan, self.consent.yes, &watcher).await?;
+        if let Some(path) = &self.save.save_plan {
+            files::saved_ending(
+                &mut output,
+                path,
+                &apply::flags_needed(&target, &grants, table.is_read_only()),
+            );
         }
         Ok(output)
     }
@@ -121,15 +150,30 @@ impl Orphans {
         options.location = self.location.as_deref().map(calve::absolute).transpose()?;
         options.exclude.clone_from(&self.exclude);
         options.seed_depth = self.seed_depth;
-        options.prefix_mismatch = match self.prefix_mismatch {
-            Mode::Error => PrefixMismatch::Error,
-            Mode::Ignore => PrefixMismatch::Ignore,
-            Mode::Delete => PrefixMismatch::Delete,
-        };
-        options.ignore_table_uuids.clone_from(&self.ignore_table_uuid);
         options.writer_pin = self.writer_pin.unwrap_or(options.writer_pin);
         options.limits = self.limits.limits();
-        options.ignore_summary_totals = self.ignore_summary_totals;
+        self.guards.set_options(&mut options);
         Ok(options)
     }
+}
+
+/// Applies the plan if `yes`, and else previews it.
+pub(super) async fn conclude(
+    output: &mut Output,
+    name: &str,
+    table: &Table,
+    plan: OrphanPlan,
+    yes: bool,
+    watcher: &Watcher,
+) -> Result<(), Failure> {
+    orphans::funnel(output, name, &plan);
+    if yes {
+        let report = plan.apply().await?;
+        watcher.finish_list(None);
+        orphans::report(output, &report);
+    } else {
+        watcher.list_planned(plan.garbage())?;
+        orphans::preview(output, &plan, table.is_read_only());
+    }
+    Ok(())
 }

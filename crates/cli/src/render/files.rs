@@ -1,5 +1,7 @@
 //! Files and bytes, by kind.
 
+use std::path::Path;
+
 use calve::{FileKind, FileTotals, Garbage, KeptReason, Tally};
 use indicatif::HumanCount;
 use serde_json::{Map, Value, json};
@@ -88,10 +90,23 @@ pub(crate) fn kept(output: &mut Output, kept: &[(KeptReason, Tally)]) {
     for (reason, tally) in kept {
         let remedy = match reason {
             KeptReason::NotOwned => " --list names them, and --allow-root lets calve delete there.",
+            KeptReason::NotShown => " A sweep with `calve orphans` finds whatever is left of it.",
             _ => "",
         };
         output.line(format!("Keeping {}: {reason}.{remedy}", words::files(*tally)));
     }
+}
+
+/// Replaces the last line of a preview whose plan was saved. `flags` are those that `apply` needs again.
+pub(crate) fn saved_ending(output: &mut Output, path: &Path, flags: &[String]) {
+    let path = path.to_string_lossy();
+    let words = [words::shell_word(&path).into_owned()].into_iter().chain(flags.iter().cloned());
+    output.field("saved_plan", &*path);
+    output.lines.pop();
+    output.line(format!(
+        "Nothing changed. To carry out the saved plan: calve apply {} --yes",
+        Vec::from_iter(words).join(" ")
+    ));
 }
 
 /// The last line of a preview. `action` completes "Add --yes to …".

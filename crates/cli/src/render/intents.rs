@@ -60,6 +60,7 @@ fn state(pending: &PendingIntent) -> (&'static str, String) {
         IntentState::Due => ("due", "due now".into()),
         IntentState::InGrace { deadline_ms } => ("in_grace", format!("due at {}", words::time(deadline_ms))),
         IntentState::NeedsRights => ("needs_flags", format!("waits for a run with {}", flags(intent))),
+        IntentState::OutsidePlan => ("outside_plan", "not in this plan; `calve resume` finishes it".into()),
         IntentState::GcDisabled => {
             ("gc_disabled", "waits, because the table now has gc.enabled=false".into())
         }

@@ -3,7 +3,12 @@
 // Helpers outside `#[test]` functions may panic too.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod apply;
 mod bad_input;
+mod completions;
 mod expire;
+mod maintain;
 mod orphans;
+mod sql;
 mod support;
+mod warehouse;

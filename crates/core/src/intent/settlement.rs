@@ -7,7 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::{Intent, IntentProblem};
-use crate::{CleanupLevel, JournalEntry, PathRules, SnapshotId, SnapshotRoot, TableMetadata};
+use crate::{Bounds, CleanupLevel, JournalEntry, PathRules, SnapshotId, SnapshotRoot, TableMetadata};
 
 /// After this long, an author who has not committed is taken for dead.
 const AUTHOR_TIMEOUT_MS: i64 = 24 * 3_600_000;
@@ -39,6 +39,8 @@ pub enum IntentState {
     },
     /// Its author, who may yet commit; or another intent that names the same snapshots.
     Waiting,
+    /// A run that is not held to a saved plan which leaves it out.
+    OutsidePlan,
     /// A run that is given its roots and path maps.
     NeedsRights,
     /// A run on the table with `gc.enabled` back on.
@@ -52,7 +54,7 @@ pub enum IntentState {
 impl IntentState {
     /// Whether time alone will not finish it.
     pub fn needs_attention(self) -> bool {
-        !matches!(self, Self::Due | Self::InGrace { .. } | Self::Waiting)
+        !matches!(self, Self::Due | Self::InGrace { .. } | Self::Waiting | Self::OutsidePlan)
     }
 }
 
@@ -98,11 +100,24 @@ impl Settlement {
     /// snapshot and its intent. `own_id` names the caller's intent, if its commit has a definite outcome.
     pub fn new(
         current: &TableMetadata,
+        intents: Vec<PendingIntent>,
+        rules: &PathRules,
+        now_ms: i64,
+        own_id: Option<&str>,
+    ) -> Self {
+        Self::within(None, current, intents, rules, now_ms, own_id)
+    }
+
+    /// Like [`new`](Self::new), but the intents that `bounds` do not cover wait, and hold their snapshots.
+    pub fn within(
+        bounds: Option<&Bounds>,
+        current: &TableMetadata,
         mut intents: Vec<PendingIntent>,
         rules: &PathRules,
         now_ms: i64,
         own_id: Option<&str>,
     ) -> Self {
+        let is_outside = |intent: &Intent| bounds.is_some_and(|bounds| !bounds.covers(intent, current));
         // Highest level first: after a crash between two removals, the lowest must be the one that is left.
         intents
             .sort_by_key(|pending| pending.intent.as_ref().ok().map(|it| (Reverse(it.level), it.created_ms)));
@@ -111,7 +126,8 @@ impl Settlement {
 
         let mut terms = IndexMap::<SnapshotId, Terms<'_>>::new();
         for intent in &usable {
-            let is_blocked = !intent.lost_refs.is_empty() || !intent.is_granted_by(rules);
+            let is_blocked =
+                !intent.lost_refs.is_empty() || !intent.is_granted_by(rules) || is_outside(intent);
             for root in intent.expired(current) {
                 let (level, deadline_ms) = (intent.level, intent.deadline_ms);
                 let known = terms.entry(root.snapshot.id()).or_insert(Terms {
@@ -140,6 +156,7 @@ impl Settlement {
             match own.iter().map(|terms| terms.deadline_ms).max() {
                 Some(_) if !intent.lost_refs.is_empty() => IntentState::HoldsLostRefs,
                 Some(deadline_ms) if deadline_ms > now_ms => IntentState::InGrace { deadline_ms },
+                Some(_) if is_outside(intent) => IntentState::OutsidePlan,
                 Some(_) if !intent.is_granted_by(rules) => IntentState::NeedsRights,
                 _ if own.iter().any(|terms| is_forbidden(terms)) => IntentState::GcDisabled,
                 _ if own.iter().any(|terms| terms.is_blocked) => IntentState::Waiting,

@@ -28,6 +28,9 @@ pub enum KeptReason {
     /// It is needed to find files whose deletion is unfinished.
     #[error("needed to finish the cleanup")]
     HeldBack,
+    /// It is garbage, but outside the run's [bounds](crate::Bounds).
+    #[error("garbage that the saved plan does not show")]
+    NotShown,
 }
 
 /// What a candidate turned out to be.

@@ -51,7 +51,10 @@ impl Table {
         let metadata = &view.metadata;
         check_properties(metadata, options)?;
         let policy = options.retention.policy(metadata, now_ms)?;
-        let selection = Selection::new(metadata, &policy)?;
+        let selection = match &self.bounds {
+            Some(bounds) => bounds.select(metadata, &policy)?,
+            None => Selection::new(metadata, &policy)?,
+        };
         options.limits.check_snapshots(selection.expired.len())?;
 
         let roots =
@@ -76,7 +79,8 @@ impl Table {
         let mut scan = difference.scan(self).await?;
         options.limits.check_files(scan.garbage.totals(), retained_bytes.map_or(0, |bytes| bytes.total()))?;
 
-        let removal = removal(self, metadata, &selection, options, &mut scan.retained).await?;
+        let mut removal = removal(self, metadata, &selection, options, &mut scan.retained).await?;
+        self.bounds.iter().for_each(|bounds| bounds.trim(&mut removal));
 
         Ok(ExpiryPlan {
             table: self.clone(),
@@ -124,6 +128,11 @@ impl ExpiryPlan {
     /// The state that it was made on.
     pub fn metadata(&self) -> &TableMetadata {
         &self.metadata
+    }
+
+    /// The options that it was made with.
+    pub fn options(&self) -> &ExpireOptions {
+        &self.options
     }
 
     /// The cutoff and the other settings in force.

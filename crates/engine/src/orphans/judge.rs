@@ -56,7 +56,8 @@ impl Judge<'_> {
         let distinct = measured + if listed.inventory_ms.is_some() { listed.count } else { listed.count / 2 };
 
         let roots = Roots::for_sweep(current, &table.rules);
-        let (mut garbage, mut funnel) = (Garbage::new(table.memory_limit), Funnel::default());
+        let (mut garbage, mut funnel) =
+            (Garbage::new(table.memory_limit).within(table.bounds.clone()), Funnel::default());
         let mut strays = Strays::new(listed.scope);
         [current.file()]
             .into_iter()
@@ -184,7 +185,7 @@ impl Judge<'_> {
                         Verdict::Dead if mode != PrefixMismatch::Delete && strays.is_namesake(file.path) => {
                             Verdict::Kept(KeptReason::Namesake)
                         }
-                        verdict => verdict,
+                        verdict => garbage.bound(file, verdict),
                     };
                     match verdict {
                         Verdict::Dead => funnel.add_orphan(&relative, file.bytes),

@@ -151,6 +151,16 @@ pub(super) fn held_by_intents(view: &View, options: &OrphanOptions) -> Result<Ve
 }
 
 impl OrphanPlan {
+    /// The state that it was made on.
+    pub fn metadata(&self) -> &TableMetadata {
+        &self.metadata
+    }
+
+    /// The options that it was made with.
+    pub fn options(&self) -> &OrphanOptions {
+        &self.options
+    }
+
     /// The folder that was swept, with a trailing slash.
     pub fn root(&self) -> String {
         self.scope.prefix()

@@ -42,7 +42,7 @@ impl Difference<'_> {
     pub(crate) async fn scan(mut self, table: &Table) -> Result<Scan, Error> {
         let expiring: HashSet<_> = self.expired.iter().map(|(root, _)| root.snapshot.id()).collect();
         let mut scan = Scan {
-            garbage: Garbage::new(table.memory_limit),
+            garbage: Garbage::new(table.memory_limit).within(table.bounds.clone()),
             retained: Retained::new(&table.rules, self.check_totals),
             roots: Roots::for_expiry(self.metadata, &table.rules),
         };

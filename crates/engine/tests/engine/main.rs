@@ -3,7 +3,9 @@
 // Helpers outside `#[test]` functions may panic too.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod bounds;
 mod expiry;
+mod maintain;
 mod mocks;
 mod orphans;
 mod properties;

@@ -1,0 +1,119 @@
+//! Spark's `CALL` and Dremio's `VACUUM TABLE`, as calve's own options.
+//!
+//! ```
+//! use calve::sql::{Procedure, Statement};
+//!
+//! let statement = Statement::parse("VACUUM TABLE s3.sales EXPIRE SNAPSHOTS retain_last 20")?;
+//! assert_eq!(statement.catalog.as_deref(), Some("s3"));
+//! assert!(matches!(statement.procedure, Procedure::ExpireSnapshots(it) if it.retention.retain_last == Some(20)));
+//! # Ok::<(), calve::PortError>(())
+//! ```
+
+mod grammar;
+mod procedures;
+#[cfg(test)]
+mod tests;
+mod tokens;
+
+use calve_core::merge::MergeOptions;
+use calve_core::{ErrorKind, FileKind, FileTotals, OrphanOptions, PathRules, PortError, TableMetadata};
+use calve_engine::{Error, ExpireOptions, Table};
+
+use crate::{Catalog, Namespace, OpenOptions, TableName};
+
+/// What a statement does.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Procedure {
+    /// `expire_snapshots`, or `EXPIRE SNAPSHOTS`.
+    ExpireSnapshots(ExpireOptions),
+    /// `remove_orphan_files`, or `REMOVE ORPHAN FILES`.
+    RemoveOrphanFiles(OrphanOptions),
+    /// `rewrite_manifests`. Without a spec id, it means the table's [current one](current_spec_id).
+    RewriteManifests(MergeOptions),
+}
+
+/// One statement.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Statement {
+    /// The catalog that it names.
+    pub catalog: Option<String>,
+    /// The table's namespace, which may be empty.
+    pub namespace: Namespace,
+    /// The last part of the table's name.
+    pub table: String,
+    /// What it does.
+    pub procedure: Procedure,
+    /// `dry_run`.
+    pub dry_run: bool,
+    /// `max_concurrent_deletes`.
+    pub concurrency: Option<usize>,
+    /// The most rows of output, where `stream_results` limits them.
+    pub most_rows: Option<usize>,
+    /// `equal_schemes` and `equal_authorities`.
+    pub paths: PathRules,
+    /// The arguments that only tune Spark, and change no result.
+    pub tuning: Vec<&'static str>,
+}
+
+impl Statement {
+    /// Reads one statement. An argument that calve cannot honour is an error.
+    pub fn parse(text: &str) -> Result<Self, PortError> {
+        procedures::bind(grammar::parse(tokens::split(text)?)?)
+    }
+
+    /// Opens its table. A catalog in `options` replaces the statement's.
+    pub async fn load(&self, options: &OpenOptions) -> Result<(TableName, Table, TableMetadata), Error> {
+        let mut options = options.clone();
+        options.catalog = options.catalog.or_else(|| self.catalog.clone());
+        options.concurrency = options.concurrency.into_iter().chain(self.concurrency).min();
+        options.paths.equal_schemes.extend(self.paths.equal_schemes.iter().cloned());
+        options.paths.equal_authorities.extend(self.paths.equal_authorities.iter().cloned());
+        let catalog = Catalog::connect(&options).await?;
+        let name = match self.namespace.levels() {
+            [] => only_table(&self.table, catalog.tables().await?)?,
+            _ => TableName::new(self.namespace.clone(), &self.table),
+        };
+        let (table, metadata) = catalog.load(&name).await?;
+        Ok((name, table, metadata))
+    }
+}
+
+fn only_table(name: &str, mut tables: Vec<TableName>) -> Result<TableName, PortError> {
+    tables.retain(|table| table.name() == name);
+    if tables.len() > 1 {
+        let names = Vec::from_iter(tables.iter().map(TableName::to_string)).join(", ");
+        return Err(PortError::new(
+            ErrorKind::Config,
+            name,
+            format!("several tables have this name: {names}"),
+        )
+        .with_hint("Add the namespace to the table's name."));
+    }
+    tables.pop().ok_or_else(|| PortError::new(ErrorKind::NotFound, name, "no namespace has such a table"))
+}
+
+/// `default-spec-id`: the only spec that `rewrite_manifests` takes, unless it is given another.
+pub fn current_spec_id(metadata: &TableMetadata) -> Result<i32, PortError> {
+    Ok(metadata.field("default-spec-id")?.unwrap_or(0))
+}
+
+/// The output of `expire_snapshots`: each of Spark's columns, with its value.
+pub fn expiry_columns(files: &FileTotals) -> [(&'static str, u64); 6] {
+    let count = |kind| files.of(kind).count;
+    [
+        ("deleted_data_files_count", count(FileKind::Data)),
+        ("deleted_position_delete_files_count", count(FileKind::PositionDeletes)),
+        ("deleted_equality_delete_files_count", count(FileKind::EqualityDeletes)),
+        ("deleted_manifest_files_count", count(FileKind::Manifest)),
+        ("deleted_manifest_lists_count", count(FileKind::ManifestList)),
+        (
+            "deleted_statistics_files_count",
+            count(FileKind::Statistics) + count(FileKind::PartitionStatistics),
+        ),
+    ]
+}
+
+fn bad(subject: impl Into<String>, message: impl std::fmt::Display) -> PortError {
+    PortError::new(ErrorKind::Config, subject, message)
+}

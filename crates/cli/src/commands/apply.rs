@@ -1,0 +1,127 @@
+use std::path::PathBuf;
+
+use calve::saved::{Grant, Operation, SavedPlan, Target};
+use calve::{OpenOptions, OrphanOptions, PortError};
+use clap::Args;
+
+use super::orphans::SweepGuardArgs;
+use super::{expire, orphans};
+use crate::args::{AccessArgs, ConsentArgs, LimitArgs, ListArgs};
+use crate::failure::{Exit, Failure};
+use crate::output::Output;
+use crate::render::words::shell_word;
+use crate::session::Session;
+
+const EXAMPLES: &str = "\
+Example:
+  calve expire db.orders --catalog prod --older-than 7d --save-plan plan.json
+  calve apply plan.json --yes";
+
+/// Carry out a saved plan, or as much of it as still holds
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Apply {
+    /// A file that --save-plan wrote
+    file: PathBuf,
+    /// Reach the plan's table by this name instead. Its UUID must be the same
+    #[arg(long)]
+    table: Option<String>,
+    /// For a sweep, read an inventory instead of listing
+    #[arg(long, value_name = "FILE")]
+    file_list: Option<PathBuf>,
+    #[command(flatten)]
+    guards: SweepGuardArgs,
+    #[command(flatten)]
+    consent: ConsentArgs,
+    #[command(flatten)]
+    limits: LimitArgs,
+    #[command(flatten)]
+    access: AccessArgs,
+    #[command(flatten)]
+    list: ListArgs,
+}
+
+impl Apply {
+    pub(super) async fn run(&self, session: &Session) -> Result<Output, Failure> {
+        let saved = SavedPlan::read(&self.file)?;
+        let name = self.table.clone().unwrap_or_else(|| saved.target.table.clone());
+        let mut output = self.carry_out(session, &name, saved).await.unwrap_or_else(Output::failed);
+        output.field("table", name);
+        Ok(output)
+    }
+
+    async fn carry_out(&self, session: &Session, name: &str, saved: SavedPlan) -> Result<Output, Failure> {
+        let open = self.open_options(&saved.target)?;
+        let missing = self.missing_grants(&saved.target, &open)?;
+        if !missing.is_empty() {
+            let message =
+                format!("{}: the plan was made with flags that a file cannot grant", self.file.display());
+            return Err(Failure::new(Exit::Refused, message)
+                .with_hint(format!("If you trust them, add: {}", missing.join(" "))));
+        }
+        let watcher = session.watcher(self.list.list.as_deref())?;
+        let table = session.open_with(name, &open, self.consent.yes, &watcher).await?.within(saved.bounds);
+
+        let mut output = Output::default();
+        output.line(format!("Plan       {}", self.file.display()));
+        match saved.operation {
+            Operation::Expire(_) if self.file_list.is_some() => {
+                return Err(Failure::new(
+                    Exit::Usage,
+                    "--file-list is for a sweep, and this plan is an expiry",
+                ));
+            }
+            Operation::Expire(mut options) => {
+                options.limits = self.limits.limits();
+                options.ignore_summary_totals = self.guards.ignore_summary_totals;
+                let plan = table.expire(&options).await?;
+                expire::conclude(&mut output, name, &table, plan, self.consent.yes, &watcher).await?;
+            }
+            Operation::Sweep(mut options) => {
+                options.limits = self.limits.limits();
+                self.guards.set_options(&mut options);
+                let plan = match self.file_list.as_deref().map(calve::read_inventory).transpose()? {
+                    Some(inventory) => table.orphans_in(&options, inventory).await?,
+                    None => table.orphans(&options).await?,
+                };
+                orphans::conclude(&mut output, name, &table, plan, self.consent.yes, &watcher).await?;
+            }
+        }
+        Ok(output)
+    }
+
+    fn open_options(&self, target: &Target) -> Result<OpenOptions, Failure> {
+        let mut open = self.access.options()?;
+        self.guards.set_paths(&mut open);
+        if self.table.is_none() {
+            open.catalog = open.catalog.or_else(|| target.catalog.clone());
+            open.catalog_name = open.catalog_name.or_else(|| target.catalog_name.clone());
+            if target.is_catalog_withheld && open.catalog.is_none() {
+                let message = "the plan leaves out its catalog's URI, which may hold a password";
+                return Err(Failure::new(Exit::Usage, message).with_hint("Give --catalog again."));
+            }
+        }
+        Ok(open)
+    }
+
+    /// As they would be typed.
+    fn missing_grants(&self, target: &Target, open: &OpenOptions) -> Result<Vec<String>, PortError> {
+        let mut options = OrphanOptions::default();
+        self.guards.set_options(&mut options);
+        let given = [Target::new(&target.table, open)?.grants, Grant::of_sweep(&options)].concat();
+        Ok(typed(target.grants.iter().filter(|grant| !given.contains(grant))))
+    }
+}
+
+fn typed<'a>(grants: impl Iterator<Item = &'a Grant>) -> Vec<String> {
+    let words = grants.flat_map(|grant| [&grant.flag].into_iter().chain(&grant.value));
+    words.map(|word| shell_word(word).into_owned()).collect()
+}
+
+/// The flags that applying a plan takes. `grants` are those of its operation.
+pub(super) fn flags_needed(target: &Target, grants: &[Grant], is_read_only: bool) -> Vec<String> {
+    let mut flags = typed(target.grants.iter().chain(grants));
+    flags.extend(target.is_catalog_withheld.then(|| "--catalog URI".to_owned()));
+    flags.extend(is_read_only.then(|| "--table TABLE".to_owned()));
+    flags
+}

@@ -1,0 +1,170 @@
+use std::sync::{Arc, Mutex, PoisonError};
+
+use calve::merge::{MergeOptions, SpecCounts};
+use calve::sql::{Procedure, Statement};
+use calve::{ExpireOptions, FileRef, Notice, Observer, OrphanOptions, Outcome, Phase, Table};
+use clap::Args;
+use serde_json::Value;
+
+use super::orphans;
+use crate::args::{AccessArgs, ConsentArgs, LimitArgs, ListArgs};
+use crate::failure::Failure;
+use crate::output::Output;
+use crate::render::{expiry, merge, rows};
+use crate::session::Session;
+use crate::watcher::Watcher;
+
+const EXAMPLES: &str = "\
+Examples:
+  calve sql \"CALL prod.system.expire_snapshots(table => 'db.sales', retain_last => 20)\"
+  calve sql \"CALL prod.system.remove_orphan_files('db.sales', now() - INTERVAL 7 DAYS)\" --yes
+  calve sql \"CALL prod.system.rewrite_manifests('db.sales')\" --yes
+  calve sql \"VACUUM TABLE prod.db.sales EXPIRE SNAPSHOTS older_than '2024-06-01' retain_last 20\"";
+
+/// Run a maintenance statement of Spark or Dremio
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Sql {
+    /// CALL CATALOG.system.PROCEDURE(…) or VACUUM TABLE …. --catalog replaces its catalog
+    statement: String,
+    /// Let remove_orphan_files take a cutoff within the last 24 hours
+    #[arg(long)]
+    allow_recent: bool,
+    #[command(flatten)]
+    consent: ConsentArgs,
+    #[command(flatten)]
+    limits: LimitArgs,
+    #[command(flatten)]
+    access: AccessArgs,
+    #[command(flatten)]
+    list: ListArgs,
+}
+
+impl Sql {
+    pub(super) async fn run(&self, session: &Session) -> Result<Output, Failure> {
+        let statement = Statement::parse(&self.statement)?;
+        for argument in &statement.tuning {
+            session.terminal.warn(&format!("{argument} only tunes Spark; the result is the same either way"));
+        }
+        let watcher = session.watcher(self.list.list.as_deref())?;
+        let (name, table, metadata) = session.cancel.or(statement.load(&self.access.options()?)).await?;
+        let current_spec_id = calve::sql::current_spec_id(&metadata)?;
+        let table =
+            table.starting_from(metadata).with_observer(watcher.clone()).with_cancel(session.cancel.clone());
+        let yes = self.consent.yes && !statement.dry_run;
+        let mut run = Run { name: name.to_string(), table, watcher, yes, output: Output::default() };
+
+        let result = match statement.procedure {
+            Procedure::ExpireSnapshots(mut options) => {
+                options.limits = self.limits.limits();
+                run.expire(&options, session).await
+            }
+            Procedure::RemoveOrphanFiles(mut options) => {
+                (options.limits, options.allow_recent) = (self.limits.limits(), self.allow_recent);
+                run.sweep(&options, statement.most_rows.unwrap_or(usize::MAX)).await
+            }
+            Procedure::RewriteManifests(mut options) => {
+                options.spec_id = options.spec_id.or(Some(current_spec_id));
+                run.merge(&options).await
+            }
+        };
+        let mut output = result.map_or_else(Output::failed, |()| run.output);
+        if let Some(last) = output.lines.last_mut().filter(|_| statement.dry_run) {
+            *last = "Nothing changed. To delete, leave dry_run out and add --yes.".into();
+        }
+        output.field("table", run.name);
+        Ok(output)
+    }
+}
+
+struct Run {
+    name: String,
+    table: Table,
+    watcher: Arc<Watcher>,
+    yes: bool,
+    output: Output,
+}
+
+impl Run {
+    async fn expire(&mut self, options: &ExpireOptions, session: &Session) -> Result<(), Failure> {
+        let plan = self.table.expire(options).await?;
+        for id in options.retention.snapshot_ids.iter().filter(|id| !plan.metadata().contains(**id)) {
+            session.terminal.warn(&format!("the table has no snapshot {id}"));
+        }
+        expiry::selection(&mut self.output, &self.name, &plan);
+        let files = if self.yes {
+            let report = plan.apply().await?;
+            self.watcher.finish_list(None);
+            expiry::report(&mut self.output, &report);
+            report.cleanup.deletions.deleted
+        } else {
+            self.watcher.list_planned(plan.garbage())?;
+            expiry::preview(&mut self.output, &plan, false);
+            *plan.garbage().totals()
+        };
+        rows::record(&mut self.output, &calve::sql::expiry_columns(&files));
+        Ok(())
+    }
+
+    async fn sweep(&mut self, options: &OrphanOptions, most_rows: usize) -> Result<(), Failure> {
+        let deleted = Arc::new(Deleted { watcher: self.watcher.clone(), paths: Mutex::default(), most_rows });
+        let plan = self.table.clone().with_observer(deleted.clone()).orphans(options).await?;
+        let planned = plan.garbage().files().take(if self.yes { 0 } else { most_rows });
+        let mut paths = planned.map(|file| file.map(|file| file.path)).collect::<Result<Vec<_>, _>>()?;
+        orphans::conclude(&mut self.output, &self.name, &self.table, plan, self.yes, &self.watcher).await?;
+        paths.append(&mut deleted.paths.lock().unwrap_or_else(PoisonError::into_inner));
+        paths.sort_unstable();
+        rows::column(&mut self.output, "orphan_file_location", paths);
+        Ok(())
+    }
+
+    async fn merge(&mut self, options: &MergeOptions) -> Result<(), Failure> {
+        let plan = self.table.merge_manifests(options).await?;
+        self.output.line(format!("Table      {}", self.name));
+        self.output.field("spec_id", Value::from(options.spec_id));
+        let specs = if self.yes {
+            let report = plan.apply().await?;
+            merge::report(&mut self.output, &report);
+            report.specs
+        } else {
+            merge::preview(&mut self.output, &plan, false);
+            plan.specs()
+        };
+        let sum = |count: fn(&SpecCounts) -> usize| specs.iter().map(count).sum::<usize>() as u64;
+        let columns = [
+            ("rewritten_manifests_count", sum(|it| it.replaced)),
+            ("added_manifests_count", sum(|it| it.created)),
+        ];
+        rows::record(&mut self.output, &columns);
+        Ok(())
+    }
+}
+
+/// Collects the paths of confirmed deletes.
+struct Deleted {
+    watcher: Arc<Watcher>,
+    paths: Mutex<Vec<String>>,
+    most_rows: usize,
+}
+
+impl Observer for Deleted {
+    fn start(&self, phase: Phase, steps: Option<u64>) {
+        self.watcher.start(phase, steps);
+    }
+
+    fn advance(&self, steps: u64) {
+        self.watcher.advance(steps);
+    }
+
+    fn file(&self, file: FileRef<'_>, outcome: Outcome<'_>) {
+        self.watcher.file(file, outcome);
+        let mut paths = self.paths.lock().unwrap_or_else(PoisonError::into_inner);
+        if outcome == Outcome::Deleted && paths.len() < self.most_rows {
+            paths.push(file.path.to_owned());
+        }
+    }
+
+    fn notice(&self, notice: Notice) {
+        self.watcher.notice(notice);
+    }
+}

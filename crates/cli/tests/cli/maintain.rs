@@ -1,0 +1,68 @@
+use std::fs;
+
+use insta::assert_snapshot;
+
+use crate::support::{Fixture, masked};
+use crate::warehouse::Warehouse;
+
+fn with_policy(policy: &str) -> Warehouse {
+    let warehouse = Warehouse::new();
+    fs::write(warehouse.home().join("p.toml"), policy).unwrap();
+    warehouse
+}
+
+#[test]
+fn previews_then_maintains_past_a_broken_table() {
+    let _masked = masked();
+    let warehouse = with_policy("[defaults]\nolder-than = '0s'\n[tables.'db.v?']\nwhen-snapshots = 99\n");
+    let files = || warehouse.tables.each_ref().map(Fixture::files);
+    let before = files();
+    assert_snapshot!(warehouse.run(&["maintain", "*", "--policy=p.toml"]).screen());
+    assert_eq!(files(), before);
+
+    warehouse.register("db", "a\"b", "/warehouse/fixtures/v1/gone.metadata.json");
+    assert_snapshot!(
+        warehouse.run(&["maintain", "*", "--policy=p.toml", "--yes", "--prometheus=m"]).screen()
+    );
+    assert_eq!(files()[0], before[0]);
+    let metrics = fs::read_to_string(warehouse.home().join("m")).unwrap();
+    for line in ["calve_maintain_exit_code 1", r#"calve_table_exit_code{table="db.a\"b"} 1"#] {
+        assert!(metrics.lines().any(|it| it == line), "{metrics}");
+    }
+}
+
+#[test]
+fn expires_what_java_does_and_sweeps_only_where_asked() {
+    let warehouse = with_policy("[defaults]\nmerge = false\n[tables.'logs.*']\nsweep = true\n");
+    warehouse.tables.iter().for_each(|table| table.write("data/stray", "x"));
+    let before = warehouse.tables.each_ref().map(Fixture::files);
+    let run =
+        warehouse.run(&["maintain", "*", "--policy=p.toml", "--older-than=0s", "--yes", "--json"]).exits(0);
+    assert_eq!(run.json()["files"]["orphan"]["count"], 1);
+    for (at, table) in warehouse.tables.iter().enumerate() {
+        let mut gone = &before[at] - &table.files();
+        gone.retain(|file| !file.ends_with(".metadata.json"));
+        assert_eq!(gone.remove("data/stray"), at == 2);
+        assert_eq!(gone, table.expected("deleted_files"));
+    }
+}
+
+#[test]
+fn h01_a_table_that_is_registered_twice_loses_no_file() {
+    let _masked = masked();
+    let warehouse = with_policy("[defaults]\nmerge = false\nsweep = true\nolder-than = '0s'\n");
+    warehouse.register("backup", "sales", &warehouse.metadata_location(1));
+    let before = warehouse.tables[1].files();
+    assert_snapshot!(warehouse.run(&["maintain", "db.sales", "--policy=p.toml", "--yes"]).screen());
+    assert_eq!(
+        before.difference(&warehouse.tables[1].files()).find(|it| !it.ends_with(".metadata.json")),
+        None
+    );
+}
+
+#[test]
+fn a_misspelt_key_or_pattern_is_an_error() {
+    let warehouse = with_policy("[defaults]\n\nolder_than = '7d'\n");
+    assert_snapshot!(warehouse.run(&["maintain", "*", "--policy=p.toml"]).screen());
+    assert_snapshot!(warehouse.run(&["maintain", "db"]).screen());
+}

@@ -1,0 +1,96 @@
+//! The most that a run may do, as someone reviewed it.
+
+use std::collections::{BTreeMap, HashSet};
+
+use crate::planner::Verdict;
+use crate::{
+    Intent, KeptReason, PathRules, Refusal, Removal, RetentionPolicy, Selection, SnapshotId, TableMetadata,
+};
+
+/// What a saved plan shows. A run still decides afresh, and then drops whatever lies outside.
+///
+/// Bounds only ever subtract, so however stale or edited they are, they cannot delete a live file.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Bounds {
+    /// The table's UUID, which a v1 table may lack.
+    pub table_uuid: Option<String>,
+    /// The table's location, as recorded.
+    pub location: String,
+    /// The snapshots that may expire.
+    pub snapshot_ids: HashSet<SnapshotId>,
+    /// The refs that may go, while they point here.
+    pub refs: BTreeMap<String, SnapshotId>,
+    /// The schemas that may go.
+    pub schema_ids: Vec<i32>,
+    /// The partition specs that may go.
+    pub spec_ids: Vec<i32>,
+    /// The files that may be deleted.
+    pub files: ShownFiles,
+}
+
+/// A set of paths as recorded or listed, at 8 bytes each.
+#[derive(Debug, Clone, Default)]
+pub struct ShownFiles(HashSet<u64>);
+
+impl ShownFiles {
+    /// Adds a file.
+    pub fn insert(&mut self, path: &str) {
+        self.0.insert(fingerprint(path));
+    }
+
+    /// The number of distinct files.
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+}
+
+/// Which spelling of one object a scan meets first is a matter of chance.
+fn fingerprint(path: &str) -> u64 {
+    PathRules::default().object_fingerprint(path)
+}
+
+impl Bounds {
+    /// Bounds that allow nothing, for the table with this UUID and location.
+    pub fn new(table_uuid: Option<&str>, location: &str) -> Self {
+        let table_uuid = table_uuid.map(str::to_ascii_lowercase);
+        Self { table_uuid, location: location.to_owned(), ..Self::default() }
+    }
+
+    /// Refuses another table than the one that was planned on.
+    pub fn check_table(&self, metadata: &TableMetadata) -> Result<(), Refusal> {
+        // A v1 table may gain a UUID with its next commit.
+        let same_uuid = self.table_uuid.is_none() || self.table_uuid.as_deref() == metadata.uuid();
+        if same_uuid && self.location == metadata.location() { Ok(()) } else { Err(Refusal::OtherTable) }
+    }
+
+    /// What `policy` removes from `metadata` today, as far as it is shown.
+    pub fn select(&self, metadata: &TableMetadata, policy: &RetentionPolicy) -> Result<Selection, Refusal> {
+        if policy.cutoff_ms > policy.now_ms {
+            return Err(Refusal::FutureCutoff);
+        }
+        let expired = self.snapshot_ids.iter().copied().collect();
+        Ok(Selection { expired, removed_refs: self.refs.clone(), kept: Vec::new() }.shrink(metadata, policy))
+    }
+
+    /// Drops the schemas and specs that are not shown.
+    pub fn trim(&self, removal: &mut Removal) {
+        removal.schema_ids.retain(|id| self.schema_ids.contains(id));
+        removal.spec_ids.retain(|id| self.spec_ids.contains(id));
+    }
+
+    /// Keeps a dead file that is not shown.
+    pub fn judge(&self, path: &str, verdict: Verdict) -> Verdict {
+        match verdict {
+            Verdict::Dead if !self.files.0.contains(&fingerprint(path)) => {
+                Verdict::Kept(KeptReason::NotShown)
+            }
+            verdict => verdict,
+        }
+    }
+
+    /// Whether finishing `intent` is part of the plan. Finishing any other would turn its files into orphans.
+    pub fn covers(&self, intent: &Intent, current: &TableMetadata) -> bool {
+        intent.expired(current).all(|root| self.snapshot_ids.contains(&root.snapshot.id()))
+    }
+}

@@ -1,0 +1,160 @@
+//! What to do to which tables, and when.
+
+use std::time::Duration;
+
+use glob::Pattern;
+
+use crate::merge::MergeOptions;
+use crate::{
+    CleanupLevel, Cutoff, ErrorKind, Limits, OrphanOptions, PortError, Retention, RetentionPolicy, Selection,
+    Snapshot, TableMetadata,
+};
+
+/// A glob over whole table names, such as `events.*`. `*` also matches dots.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TablePattern(Pattern);
+
+impl TablePattern {
+    /// Reads `*`, `?` and `[a-z]`.
+    pub fn parse(text: &str) -> Result<Self, PortError> {
+        let bad = |error: glob::PatternError| {
+            PortError::new(ErrorKind::Config, text, format!("not a pattern: {}", error.msg))
+        };
+        Pattern::new(&text.replace("**", "*")).map(Self).map_err(bad)
+    }
+
+    /// Whether it matches all of `name`.
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.as_str() == name || self.0.matches(name)
+    }
+
+    /// The pattern's text.
+    pub fn as_str(&self) -> &str {
+        self.0.as_str()
+    }
+}
+
+/// When a table is due. Any one is enough, and without any it always is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Triggers {
+    /// The table has at least this many snapshots.
+    pub snapshots: Option<u64>,
+    /// The current snapshot has at least this many manifests.
+    pub manifests: Option<u64>,
+    /// The oldest snapshot that would expire is at least this old. One that stays would fire for ever.
+    pub oldest_snapshot: Option<Duration>,
+}
+
+/// Why a table is due.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Trigger {
+    /// Its rules have no trigger.
+    Always,
+    /// It has this many snapshots.
+    Snapshots(u64),
+    /// It has this many manifests.
+    Manifests(u64),
+    /// A snapshot from this time would expire.
+    OldestSnapshot(i64),
+}
+
+impl Triggers {
+    /// The first trigger that fires. `manifests` is their count, if it is known.
+    pub fn fired(
+        &self,
+        metadata: &TableMetadata,
+        policy: &RetentionPolicy,
+        manifests: Option<u64>,
+    ) -> Option<Trigger> {
+        let reached =
+            |count: Option<u64>, least: Option<u64>| count.filter(|_| least.is_some() && count >= least);
+        let too_old = || {
+            let limit_ms = Cutoff::Age(self.oldest_snapshot?).at(policy.now_ms);
+            let expired = Selection::new(metadata, policy).ok()?.expired;
+            let oldest_ms =
+                expired.iter().filter_map(|id| metadata.snapshot(*id)).map(Snapshot::timestamp_ms).min();
+            oldest_ms.filter(|time_ms| *time_ms <= limit_ms).map(Trigger::OldestSnapshot)
+        };
+        (*self == Self::default())
+            .then_some(Trigger::Always)
+            .or_else(|| {
+                reached(Some(metadata.snapshots().len() as u64), self.snapshots).map(Trigger::Snapshots)
+            })
+            .or_else(|| reached(manifests, self.manifests).map(Trigger::Manifests))
+            .or_else(too_old)
+    }
+}
+
+/// The manifests of the current snapshot, where the metadata alone tells.
+pub fn manifest_count(metadata: &TableMetadata) -> Option<u64> {
+    let Some(head) = metadata.current_snapshot() else { return Some(0) };
+    if head.manifest_list().is_none() {
+        return Some(head.embedded_manifests().len() as u64);
+    }
+    let summary = head.summary();
+    let count = |key| summary.get(key)?.parse::<u64>().ok();
+    count("manifests-created")?.checked_add(count("manifests-kept")?)
+}
+
+/// How to maintain one table. The default merges and expires as the table's properties say, and never sweeps.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Rules {
+    /// Leaves the table alone.
+    pub skip: bool,
+    /// When it is due.
+    pub triggers: Triggers,
+    /// Whether to merge manifests.
+    pub merge: bool,
+    /// How to merge them.
+    pub merging: MergeOptions,
+    /// Whether to expire snapshots.
+    pub expire: bool,
+    /// Which snapshots expire.
+    pub retention: Retention,
+    /// Which of their files go.
+    pub cleanup: CleanupLevel,
+    /// How long those files stay after the commit.
+    pub grace: Duration,
+    /// Whether unused schemas and partition specs go too.
+    pub clean_expired_metadata: bool,
+    /// Whether to remove orphans.
+    pub sweep: bool,
+    /// How to find them. Its limits give way to [`limits`](Self::limits).
+    pub sweeping: OrphanOptions,
+    /// For the expiry, and again for the sweep.
+    pub limits: Limits,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self {
+            skip: false,
+            triggers: Triggers::default(),
+            merge: true,
+            merging: MergeOptions::default(),
+            expire: true,
+            retention: Retention::default(),
+            cleanup: CleanupLevel::default(),
+            grace: Duration::ZERO,
+            clean_expired_metadata: false,
+            sweep: false,
+            sweeping: OrphanOptions::default(),
+            limits: Limits::default(),
+        }
+    }
+}
+
+/// Gives each table its rules.
+pub trait Policy: Sync {
+    /// The rules for the table with this name.
+    fn rules(&self, table: &str) -> Rules;
+}
+
+impl<F: Fn(&str) -> Rules + Sync> Policy for F {
+    fn rules(&self, table: &str) -> Rules {
+        self(table)
+    }
+}

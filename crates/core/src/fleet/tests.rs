@@ -1,0 +1,85 @@
+use std::time::Duration;
+
+use proptest::prelude::*;
+use serde_json::json;
+
+use super::*;
+use crate::{Cutoff, PathRules, Refusal, Retention, SnapshotId, TableMetadata};
+
+fn metadata(mut fields: serde_json::Value) -> TableMetadata {
+    fields["format-version"] = 2.into();
+    fields["last-updated-ms"] = 0.into();
+    TableMetadata::parse("f", fields.to_string().as_bytes()).unwrap()
+}
+
+fn history(folder: &str, times_ms: &[i64]) -> TableMetadata {
+    let snapshot = |(at, time_ms): (usize, &i64)| {
+        json!({"snapshot-id": at + 1, "parent-snapshot-id": at, "timestamp-ms": time_ms, "sequence-number": at,
+            "manifest-list": format!("{folder}/{at}.avro"),
+            "summary": {"manifests-created": "1", "manifests-kept": at.to_string()}})
+    };
+    let snapshots = Vec::from_iter(times_ms.iter().enumerate().map(snapshot));
+    metadata(json!({"location": folder, "current-snapshot-id": times_ms.len(), "snapshots": snapshots}))
+}
+
+#[test]
+fn h01_tables_overlap_by_location_data_path_or_uuid() {
+    let table = |uuid: &str, location: &str, data: &str| {
+        let fields =
+            json!({"table-uuid": uuid, "location": location, "properties": {"write.data.path": data}});
+        Footprint::new(&metadata(fields), &PathRules::default())
+    };
+    let first = table("a", "s3://b/db/t", "s3://b/pool");
+    for (other, overlaps) in [
+        (table("b", "s3a://b/db//t/", ""), true),
+        (table("b", "s3://b/db/t/inner", ""), true),
+        (table("b", "s3://b", ""), true),
+        (table("b", "s3://b/other", "s3://b/db/t/x"), true),
+        (table("b", "s3://b/pool", ""), true),
+        (table("a", "s3://c/moved", ""), true),
+        (table("b", "s3://b/db/t_old", ""), false),
+        (table("b", "s3://c/db/t", ""), false),
+        (table("b", "s3://b/other", "s3://b/pool"), false),
+    ] {
+        let found = Overlaps::new(&[Some(&first), None, Some(&other)]);
+        assert_eq!([found.of(0).eq([2]), found.of(2).eq([0])], [overlaps; 2], "{other:?}");
+        assert_eq!(found.groups(&[0, 1, 2]).len(), if overlaps { 2 } else { 3 });
+    }
+}
+
+#[test]
+fn a_rewritten_copy_is_ambiguous_and_a_twin_is_not() {
+    let (table, copy) = (history("/t", &[1]), history("/t/copy", &[1]));
+    assert_eq!(check_snapshot_ids(table.snapshots().iter().chain(table.snapshots())), Ok(()));
+    assert_eq!(
+        check_snapshot_ids(table.snapshots().iter().chain(copy.snapshots())),
+        Err(Refusal::AmbiguousSnapshot { id: SnapshotId(1) })
+    );
+}
+
+#[test]
+fn triggers_fire_at_their_thresholds() {
+    let fired = |times_ms: &[i64], triggers: Triggers| {
+        let table = history("/t", times_ms);
+        let retention = Retention { older_than: Some(Cutoff::Time(900)), ..Retention::default() };
+        triggers.fired(&table, &retention.policy(&table, 1000).unwrap(), manifest_count(&table))
+    };
+    let none = Triggers::default();
+    let old = Triggers { oldest_snapshot: Some(Duration::from_millis(500)), ..none };
+    assert_eq!(fired(&[1], none), Some(Trigger::Always));
+    assert_eq!(fired(&[1, 2], Triggers { snapshots: Some(2), ..none }), Some(Trigger::Snapshots(2)));
+    assert_eq!(fired(&[1, 2], Triggers { snapshots: Some(3), manifests: Some(3), ..none }), None);
+    assert_eq!(fired(&[1, 2], Triggers { manifests: Some(2), ..none }), Some(Trigger::Manifests(2)));
+    assert_eq!(fired(&[500, 950], old), Some(Trigger::OldestSnapshot(500)));
+    assert_eq!(fired(&[501, 950], old), None);
+    assert_eq!(fired(&[1], old), None, "a dormant table's only snapshot never expires");
+}
+
+proptest! {
+    #[test]
+    fn shares_stay_within_the_budget(requests in 1..200_usize, memory in 1..1_u64 << 34, tables in 0..600_usize) {
+        let (at_once, share) = Budget { requests, memory }.split(tables);
+        prop_assert!(share.requests >= 1 && share.requests * at_once <= requests);
+        prop_assert!(share.memory >= 1 && share.memory * at_once as u64 <= memory);
+    }
+}

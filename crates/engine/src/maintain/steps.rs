@@ -1,0 +1,143 @@
+//! One table's maintenance. The merge goes first, so that the expiry can free what it replaces.
+
+use calve_core::Refusal;
+use calve_core::fleet::{Budget, Rules};
+use calve_core::merge::SpecCounts;
+
+use super::{Run, Step, TableReport};
+use crate::{CleanupReport, Error, ExpireOptions, Garbage, ResumeOptions, Table};
+
+impl Run<'_> {
+    pub(super) async fn steps(&self, report: &mut TableReport, share: Budget) {
+        let table = match self.open_beside(report, share).await {
+            Ok(table) => table,
+            Err(error) => return report.errors.push((Step::Load, error)),
+        };
+        let rules = self.policy.rules(&report.name);
+        let is_due = report.trigger.is_some();
+        let expires = is_due && rules.expire;
+        let steps = [
+            (Step::Merge, is_due && rules.merge),
+            (Step::Expire, expires),
+            (Step::Resume, !expires),
+            (Step::Sweep, is_due && rules.sweep),
+        ];
+        let mut work = Work { table, rules, apply: self.options.apply, report };
+        for (step, _) in steps.into_iter().filter(|(_, is_wanted)| *is_wanted) {
+            let result = match step {
+                Step::Merge => work.merge().await,
+                Step::Expire => work.expire().await,
+                Step::Sweep => work.sweep().await,
+                Step::Load | Step::Resume => work.resume().await,
+            };
+            // Each step has guards of its own, so a table that cannot be merged can still be expired.
+            let Err(error) = result else { continue };
+            let is_final = matches!(error, Error::CommitUnknown(_) | Error::Interrupted);
+            work.report.errors.push((step, error));
+            if is_final {
+                break;
+            }
+        }
+    }
+
+    async fn open_beside(&self, report: &TableReport, share: Budget) -> Result<Table, Error> {
+        let mut neighbours = Vec::new();
+        for name in &report.overlaps {
+            neighbours.push(self.open(name, share).await?.0);
+        }
+        let (table, metadata) = self.open(&report.name, share).await?;
+        Ok(table.starting_from(metadata).beside(neighbours))
+    }
+}
+
+struct Work<'a> {
+    table: Table,
+    rules: Rules,
+    apply: bool,
+    report: &'a mut TableReport,
+}
+
+impl Work<'_> {
+    async fn merge(&mut self) -> Result<(), Error> {
+        let plan = self.table.merge_manifests(&self.rules.merging).await?;
+        let specs = if self.apply && !plan.is_empty() {
+            let merged = plan.apply().await?;
+            self.report.has_changed |= merged.snapshot_id.is_some();
+            merged.specs
+        } else {
+            self.table = self.table.clone().starting_from(plan.metadata().clone());
+            plan.specs()
+        };
+        let sum = |count: fn(&SpecCounts) -> usize| specs.iter().map(count).sum();
+        self.report.manifests_replaced = sum(|spec| spec.replaced);
+        self.report.manifests_created = sum(|spec| spec.created);
+        Ok(())
+    }
+
+    async fn expire(&mut self) -> Result<(), Error> {
+        let options = ExpireOptions {
+            retention: self.rules.retention.clone(),
+            cleanup: self.rules.cleanup,
+            grace: self.rules.grace,
+            limits: self.rules.limits,
+            clean_expired_metadata: self.rules.clean_expired_metadata,
+            ..ExpireOptions::default()
+        };
+        let plan = self.table.expire(&options).await?;
+        self.report.cutoff_ms = Some(plan.policy().cutoff_ms);
+        if !self.apply {
+            self.report.snapshots_expired = plan.removal().snapshot_ids.len();
+            self.report.pending = plan.intents().to_vec();
+            self.planned(plan.garbage());
+            return Ok(());
+        }
+        let expired = plan.apply().await?;
+        self.report.snapshots_expired = expired.removal.snapshot_ids.len();
+        self.report.has_changed |= !expired.removal.is_empty();
+        expired.deferred.iter().for_each(|garbage| self.table.observer.planned(garbage));
+        self.cleaned(expired.cleanup)
+    }
+
+    async fn resume(&mut self) -> Result<(), Error> {
+        let plan = self.table.resume(&ResumeOptions::default()).await?;
+        self.report.pending = plan.intents().to_vec();
+        if !self.apply || plan.intents().is_empty() {
+            self.planned(plan.garbage());
+            return Ok(());
+        }
+        self.cleaned(plan.apply().await?)
+    }
+
+    async fn sweep(&mut self) -> Result<(), Error> {
+        // A neighbour's write in progress, or its old metadata files, would look like orphans.
+        if let Some(table) = self.report.overlaps.first() {
+            return Err(Refusal::Overlap { table: table.clone() }.into());
+        }
+        let mut options = self.rules.sweeping.clone();
+        options.limits = self.rules.limits;
+        let plan = self.table.orphans(&options).await?;
+        if !self.apply {
+            self.planned(plan.garbage());
+            return Ok(());
+        }
+        let swept = plan.apply().await?;
+        self.report.add_deletions(swept.deletions);
+        swept.error.map_or(Ok(()), Err)
+    }
+
+    fn planned(&mut self, garbage: &Garbage) {
+        self.table.observer.planned(garbage);
+        self.report.add_planned(garbage.totals());
+        self.report
+            .deletions
+            .kept
+            .extend(garbage.kept().iter().map(|kept| (kept.reason().clone(), kept.tally())));
+    }
+
+    fn cleaned(&mut self, cleanup: CleanupReport) -> Result<(), Error> {
+        self.report.has_changed |= cleanup.has_acted();
+        self.report.add_deletions(cleanup.deletions);
+        self.report.pending = cleanup.pending;
+        cleanup.error.map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,100 @@
+//! Many tables at once.
+
+use std::collections::BTreeMap;
+
+use calve_core::fleet::{Budget, Rules, TablePattern, Trigger};
+use calve_core::{ErrorKind, Refusal, TableMetadata, async_trait};
+use calve_engine::{Error, MaintainOptions, Step, Table, TableReport, Warehouse, maintain};
+use calve_fake::{Call, FakeTable, Fault, Write};
+use futures::executor::block_on;
+
+use crate::support::*;
+
+struct Fakes(BTreeMap<&'static str, Table>);
+
+#[async_trait]
+impl Warehouse for Fakes {
+    async fn table_names(&self) -> Result<Vec<String>, Error> {
+        Ok(self.0.keys().map(|name| (*name).to_owned()).collect())
+    }
+
+    async fn open_table(&self, name: &str, _: Budget) -> Result<(Table, TableMetadata), Error> {
+        Ok((self.0[name].clone(), self.0[name].metadata().await?))
+    }
+}
+
+fn run<const N: usize>(tables: [(&'static str, Table); N], edit: fn(&mut Rules)) -> Vec<TableReport> {
+    let mut options = MaintainOptions::new(vec![TablePattern::parse("db.*").unwrap()]);
+    options.apply = true;
+    let policy = |_: &str| {
+        let mut rules = Rules::default();
+        (rules.merge, rules.retention) = (false, everything().retention);
+        edit(&mut rules);
+        rules
+    };
+    block_on(maintain(&Fakes(tables.into()), &policy, &options)).unwrap().tables
+}
+
+#[test]
+fn a_quiet_table_costs_one_load_and_unmatched_ones_none() {
+    let (fake, ..) = overwritten();
+    let (quiet, calls) = logged(&fake);
+    let tables = [("db.t", wire(&quiet)), ("other.t", wire(&quiet))];
+    assert_eq!(run(tables, |rules| rules.triggers.snapshots = Some(3))[0].trigger, None);
+    assert_eq!(*calls.lock().unwrap(), [Call::Load, Call::ReadJournal]);
+}
+
+#[test]
+fn manifests_are_counted_in_the_list_where_the_summary_is_silent() {
+    let fake = FakeTable::new();
+    (0..3).for_each(|n| _ = fake.write(Write::main().add(&format!("f{n}"))));
+    let reports = run([("db.t", wire(&fake))], |rules| rules.triggers.manifests = Some(3));
+    assert_eq!(reports[0].trigger, Some(Trigger::Manifests(3)));
+}
+
+#[test]
+fn a_quiet_tables_due_cleanup_is_finished() {
+    let (fake, ..) = overwritten();
+    let mut options = everything();
+    options.grace = HOUR;
+    expire(&fake, &options).unwrap();
+    fake.advance(DAY);
+    assert!(run([("db.t", wire(&fake))], |rules| rules.triggers.snapshots = Some(99))[0].has_changed);
+    assert_clean(&fake);
+}
+
+#[test]
+fn a_failed_table_or_step_stops_no_other() {
+    let (fake, ..) = overwritten();
+    let broken = FakeTable::new().with_faults(|_| Some(Fault::Fail(ErrorKind::Denied)));
+    // Without a writer, the merge fails.
+    let reports = run([("db.a", wire(&broken)), ("db.b", wire(&fake))], |rules| rules.merge = true);
+    let steps = |report: &TableReport| Vec::from_iter(report.errors.iter().map(|(step, _)| *step));
+    assert_eq!([steps(&reports[0]), steps(&reports[1])], [[Step::Load], [Step::Merge]]);
+    assert!(!fake.exists("old"));
+}
+
+struct Frozen(TableMetadata);
+
+#[async_trait]
+impl calve_core::MetadataSource for Frozen {
+    async fn load(&self) -> Result<TableMetadata, calve_core::PortError> {
+        Ok(self.0.clone())
+    }
+}
+
+#[test]
+fn h01_an_unmatched_twin_keeps_its_files_through_expiry_and_sweep() {
+    let (fake, first, second) = overwritten();
+    let ports = std::sync::Arc::new(fake.clone());
+    let twin = Table::new(std::sync::Arc::new(Frozen(fake.metadata())), ports.clone(), ports);
+    fake.write(Write::main().add("own"));
+    fake.write(Write::main().remove("own").remove("new").add("newest"));
+    fake.advance(9 * DAY);
+
+    let reports = run([("db.t", wire(&fake)), ("other.twin", twin)], |rules| rules.sweep = true);
+    assert_eq!(reports[0].snapshots_expired, 3);
+    assert_eq!(reports[0].errors, [(Step::Sweep, Refusal::Overlap { table: "other.twin".into() }.into())]);
+    assert_eq!(fake.damage(&[first, second]), None);
+    assert!(!fake.exists("own"));
+}
