@@ -51,8 +51,3 @@ fn no_cut_and_no_flipped_bit_goes_unnoticed() {
         assert!(Intent::parse(&json[..at]).is_err() && Intent::parse(&flipped).is_err(), "at byte {at}");
     }
 }
-
-#[test]
-fn tmp_write() {
-    std::fs::write("src/intent/version-1.json", sample().to_json().unwrap()).unwrap();
-}
