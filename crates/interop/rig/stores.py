@@ -7,7 +7,8 @@ from abc import ABC, abstractmethod
 from base64 import b64encode
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import parse_qs, quote, unquote, urlencode, urlsplit
+from xml.etree import ElementTree
 
 import boto3
 
@@ -67,8 +68,9 @@ class Disk(Store):
 
 
 class S3(Store):
-    def __init__(self, endpoint: str, create: bool = True) -> None:
-        self.root = f"s3://{BUCKET}"
+    def __init__(self, endpoint: str, bucket: str = BUCKET, create: bool = True) -> None:
+        self.bucket = bucket
+        self.root = f"s3://{bucket}"
         self.endpoint = endpoint
         self.properties = {
             "s3.endpoint": endpoint,
@@ -84,17 +86,17 @@ class S3(Store):
         }
         self.client = aws_client("s3", endpoint)
         if create:
-            self.client.create_bucket(Bucket=BUCKET)
+            self.client.create_bucket(Bucket=self.bucket)
 
     def files(self, location: str) -> set[str]:
         pages = self.client.get_paginator("list_objects_v2").paginate(
-            Bucket=BUCKET, Prefix=f"{self._key(location)}/"
+            Bucket=self.bucket, Prefix=f"{self._key(location)}/"
         )
         keys = (item["Key"] for page in pages for item in page.get("Contents", []))
         return {f"{self.root}/{key}" for key in keys if not key.endswith("/")}
 
     def put(self, location: str, body: bytes) -> None:
-        self.client.put_object(Bucket=BUCKET, Key=self._key(location), Body=body)
+        self.client.put_object(Bucket=self.bucket, Key=self._key(location), Body=body)
 
 
 class Azure(Store):
@@ -120,7 +122,7 @@ class Azure(Store):
 
 
 class Gcs(Store):
-    """fake-gcs-server. calve reaches it through `front`, a proxy that runs `xml_uploads`."""
+    """fake-gcs-server. calve reaches it through `front`, a proxy that runs `complete_xml_api`."""
 
     def __init__(self, endpoint: str, front: str) -> None:
         self.root = f"gs://{BUCKET}"
@@ -155,10 +157,21 @@ class Gcs(Store):
             return json.load(reply)
 
 
-def xml_uploads(request: Request, forward: Forward) -> Response:
-    """Turns the XML API's plain PUT, which the emulator lacks, into its JSON upload."""
-    if request.method != "PUT" or not request.path.startswith(f"/{BUCKET}/"):
-        return forward(request)
+def complete_xml_api(request: Request, forward: Forward) -> Response:
+    """Adds the two parts of GCS's XML API that calve uses and the emulator lacks."""
+    if request.method == "PUT":
+        return _upload(request, forward)
+    reply = forward(request)
+    if after := parse_qs(urlsplit(request.target).query).get("start-after"):
+        listing = ElementTree.fromstring(reply.body)
+        for item in listing.findall("Contents"):
+            if item.findtext("Key", "") <= after[0]:
+                listing.remove(item)
+        reply.body = ElementTree.tostring(listing)
+    return reply
+
+
+def _upload(request: Request, forward: Forward) -> Response:
     name = request.path.removeprefix(f"/{BUCKET}/")
     target = f"/upload/storage/v1/b/{BUCKET}/o?uploadType=multipart"
     if generation := request.headers.get("x-goog-if-generation-match"):

@@ -91,7 +91,7 @@ def azurite(tmp_path_factory):
 def gcs(tmp_path_factory):
     with (
         servers.fake_gcs(tmp_path_factory.mktemp("gcs")) as url,
-        Proxy(url, stores.xml_uploads) as front,
+        Proxy(url, stores.complete_xml_api) as front,
     ):
         yield stores.Gcs(url, front.url)
 

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,13 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from rig.calve import properties
-from rig.checks import EXPIRE_ALL, content, intents
+from rig.calve import Run, properties
+from rig.checks import EXPIRE_ALL, Before, content, intents, write_with_java
 from rig.proxy import Proxy
 
 # Rounds go on until this many kills have left a cleanup to finish.
 WOUNDS = 6
-MAX_ROUNDS = 100
+MAX_ROUNDS = 300
 PATIENT = {
     "commit.retry.num-retries": 50,
     "commit.retry.min-wait-ms": 5,
@@ -168,3 +169,35 @@ def test_h24_after_a_kill_the_next_run_ends_as_an_undisturbed_one(
         if wounds == WOUNDS:
             break
     assert wounds == WOUNDS
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda stop: stop.name)
+def test_a_polite_signal_during_the_deletes_leaves_the_rest_to_resume(
+    stop, java, calve, sqlite, minio
+):
+    table = sqlite.table(java, minio).create()
+    kept = write_with_java(table)
+    before = Before.of(table, minio)
+    target = [table.where["name"], "--catalog", sqlite.uri, *properties(minio.properties)]
+    started, once = threading.Event(), threading.Lock()
+
+    def signal_first(request, forward):
+        if "?delete" in request.target and once.acquire(blocking=False):
+            started.wait()
+            process.send_signal(stop)
+            time.sleep(1)  # Lets the signal arrive before the answer.
+        return forward(request)
+
+    with (
+        Proxy(minio.endpoint, signal_first) as proxy,
+        calve.start(
+            "expire", *target, f"--property=s3.endpoint={proxy.url}", *EXPIRE_ALL
+        ) as process,
+    ):
+        started.set()
+        run = Run(*process.communicate())
+
+    assert (process.returncode, run.json["status"]) == (4, "incomplete")
+    assert run.file_count == len(before.deleted()) > 0
+    calve("resume", *target, "--yes")
+    before.assert_expired(kept)

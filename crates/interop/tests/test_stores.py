@@ -118,7 +118,7 @@ def test_h26_one_refused_key_holds_back_its_manifest_until_the_next_run(java, ca
             return forward(request)
         others = [{"Key": key} for key in keys if key != refused[0]]
         if others:
-            minio.client.delete_objects(Bucket="warehouse", Delete={"Objects": others})
+            minio.client.delete_objects(Bucket=minio.bucket, Delete={"Objects": others})
         error = (
             f"<Error><Key>{refused[0]}</Key><Code>AccessDenied</Code><Message>No</Message></Error>"
         )
