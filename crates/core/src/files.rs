@@ -1,5 +1,7 @@
 //! The files of a table, as the ports hand them over.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::EncryptedKey;
@@ -194,5 +196,34 @@ impl FileBatch {
     /// See [`set_source_size`](Self::set_source_size).
     pub fn source_size(&self) -> Option<u64> {
         self.source_size
+    }
+}
+
+/// What an erasure audit needs to know of a manifest.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ManifestEntries {
+    /// The files of the ADDED and EXISTING entries.
+    pub live: FileBatch,
+    /// How many DELETED entries still carry lower or upper bounds, which are values from the removed file.
+    pub removed_with_bounds: u64,
+    targets: BTreeMap<usize, (String, bool)>,
+}
+
+impl ManifestEntries {
+    /// Entries of which only the `live` files are known.
+    pub fn new(live: FileBatch) -> Self {
+        Self { live, ..Self::default() }
+    }
+
+    /// Records that the position deletes at `index` of the live files mask only `data_file`, and whether they
+    /// are known to hold nothing but positions. The specification lets them hold the deleted rows too.
+    pub fn set_target(&mut self, index: usize, data_file: &str, has_only_positions: bool) {
+        self.targets.insert(index, (data_file.to_owned(), has_only_positions));
+    }
+
+    /// See [`set_target`](Self::set_target).
+    pub fn target(&self, index: usize) -> Option<(&str, bool)> {
+        self.targets.get(&index).map(|(path, has_only_positions)| (path.as_str(), *has_only_positions))
     }
 }

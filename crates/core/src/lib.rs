@@ -7,6 +7,7 @@ mod bounds;
 mod error;
 mod files;
 pub mod fleet;
+pub mod inspect;
 mod intent;
 mod key_space;
 mod limits;
@@ -22,7 +23,9 @@ pub mod sweep;
 pub use async_trait::async_trait;
 pub use bounds::{Bounds, ShownFiles};
 pub use error::{ErrorKind, PortError};
-pub use files::{FileBatch, FileKind, FileRef, ManifestContent, ManifestFile, ManifestList, Manifests};
+pub use files::{
+    FileBatch, FileKind, FileRef, ManifestContent, ManifestEntries, ManifestFile, ManifestList, Manifests,
+};
 pub use intent::*;
 pub use key_space::KeySpace;
 pub use limits::{FileTotals, Limit, Limits, Tally, check_clock, check_same_table};

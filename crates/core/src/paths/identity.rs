@@ -30,6 +30,11 @@ impl Store<'_> {
         if self.scheme.is_empty() { "file" } else { &self.scheme }
     }
 
+    /// Equal where [`is`](Self::is) holds.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        xxh3_64_with_seed(self.authority.as_bytes(), xxh3_64(self.addressed_scheme().as_bytes()))
+    }
+
     pub(crate) fn to_static(&self) -> Store<'static> {
         Store { scheme: self.scheme.to_string().into(), authority: self.authority.to_string().into() }
     }
@@ -98,12 +103,22 @@ impl PathRules {
         }
     }
 
+    /// One fingerprint for every spelling of a recorded path: that of the key where it is found.
+    pub(crate) fn identity(&self, recorded: &str) -> u64 {
+        let (mut identity, mut keys) = (0, 0);
+        self.for_each_key(recorded, |key| {
+            keys += 1;
+            if keys <= 2 {
+                identity = key.fingerprint;
+            }
+        });
+        identity
+    }
+
     /// Tells objects apart: equal for `s3a://b/k` and `s3://b/k`, but not for `a//b` and `a/b`.
     pub(crate) fn object_fingerprint(&self, resolved: &str) -> u64 {
         let location = Location::parse(resolved);
-        let store = self.store(&location);
-        let seed =
-            xxh3_64_with_seed(store.authority.as_bytes(), xxh3_64(store.addressed_scheme().as_bytes()));
+        let seed = self.store(&location).fingerprint();
         // A file system collapses what an object store tells apart.
         let path = if location.is_local() { location.loose_path() } else { location.path.into() };
         xxh3_64_with_seed(path.as_bytes(), seed)

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::{
-    EncryptedKey, FileKind, ManifestFile, ManifestList, Manifests, PathMap, PortError, Snapshot,
+    EncryptedKey, FileKind, FileRef, ManifestFile, ManifestList, Manifests, PathMap, PortError, Snapshot,
     StatisticsFile, TableMetadata,
 };
 
@@ -68,6 +68,14 @@ impl SnapshotRoot {
             )),
             _ => Ok(Some(ManifestList { path, keys: self.keys.clone() })),
         }
+    }
+
+    /// Its statistics files. An unknown size is 0.
+    pub fn statistics_files(&self) -> impl Iterator<Item = FileRef<'_>> {
+        self.statistics.iter().map(|(kind, file)| {
+            let bytes = file.file_size_in_bytes.and_then(|bytes| u64::try_from(bytes).ok());
+            FileRef::new(&file.statistics_path, *kind, bytes.unwrap_or(0))
+        })
     }
 
     /// The manifests that a v1 snapshot names itself.

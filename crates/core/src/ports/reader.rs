@@ -1,10 +1,10 @@
 use async_trait::async_trait;
 
-use crate::{FileBatch, ManifestFile, ManifestList, Manifests, PortError};
+use crate::{FileBatch, ManifestEntries, ManifestFile, ManifestList, Manifests, PortError};
 
 /// Reads manifest lists and manifests.
 ///
-/// Both calls return the whole file or fail; a partial answer would make live files look dead. A missing
+/// All calls return the whole file or fail; a partial answer would make live files look dead. A missing
 /// file is [`ErrorKind::NotFound`](crate::ErrorKind::NotFound). Paths in the answer are as recorded. Many
 /// calls run at once, and the caller retries transient errors.
 #[async_trait]
@@ -16,4 +16,9 @@ pub trait ManifestReader: Send + Sync {
     ///
     /// A Puffin file appears once for each of its deletion vectors, so that the count matches the list's.
     async fn live_files(&self, manifest: &ManifestFile) -> Result<FileBatch, PortError>;
+
+    /// The live files, and what else an erasure audit can use. Without it, an audit cannot name masked files.
+    async fn audit_entries(&self, manifest: &ManifestFile) -> Result<ManifestEntries, PortError> {
+        self.live_files(manifest).await.map(ManifestEntries::new)
+    }
 }

@@ -19,6 +19,8 @@ pub struct Funnel {
     pub excluded: Tally,
     /// The rest.
     pub orphaned: Tally,
+    /// One of the hidden files that could hold rows: not empty, no checksum and no intent.
+    pub hidden_content: Option<String>,
     folders: BTreeMap<String, Tally>,
 }
 
@@ -26,6 +28,14 @@ impl Funnel {
     /// All of them.
     pub fn listed(&self) -> Tally {
         [self.hidden, self.too_young, self.excluded, self.orphaned].into_iter().fold(self.live, Tally::plus)
+    }
+
+    /// Counts a hidden file.
+    pub fn add_hidden(&mut self, path: &str, bytes: u64) {
+        self.hidden.add(bytes);
+        if bytes > 0 && !path.ends_with(".crc") && !path.contains("/_calve/") {
+            self.hidden_content.get_or_insert_with(|| path.to_owned());
+        }
     }
 
     /// Counts an orphan by its path below the root.

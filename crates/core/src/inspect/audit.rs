@@ -1,0 +1,324 @@
+//! Finding what is left of deleted rows, from metadata alone.
+//!
+//! The *baseline* is the snapshot that `main` had at the cutoff, or its oldest one if that has expired. It
+//! reflects every delete by then. So deleted rows can only be in a data file that `main` has not had since, or
+//! in one that a delete file of that time masks.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::{Audit, Doubt, Erasure, FastMap, Lineage, Listed, Remains, Runs, Step};
+use crate::{
+    FileKind, FileRef, KeepRule, MAIN_BRANCH, ManifestContent, ManifestEntries, PathRules, RefKind, Refusal,
+    RetentionPolicy, Roots, Selection, SnapshotId, Tally,
+};
+
+const DAY_MS: i64 = 86_400_000;
+
+/// When a manifest is read. Each stage needs all of those before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// Delete manifests of the table.
+    Deletes,
+    /// Data manifests of `main` since the baseline.
+    Current,
+    /// Data manifests that may hold files which `main` has dropped.
+    Suspect,
+    /// Data manifests that a branch or a staged write added, and still uses.
+    Added,
+    /// Manifests of expired snapshots.
+    Expired,
+}
+
+/// A delete file from the time of the baseline or before.
+#[derive(Debug)]
+struct OldDelete {
+    path: String,
+    bytes: u64,
+    runs: Runs,
+    /// Whether it may hold values, or mask files other than `targets`.
+    is_opaque: bool,
+    targets: Vec<u64>,
+}
+
+/// Makes an [`Audit`], from a caller that reads the manifests by [`Stage`].
+#[derive(Debug)]
+pub struct Auditor<'a> {
+    lineage: &'a Lineage,
+    rules: &'a PathRules,
+    sweep_roots: Roots,
+    audit: Audit,
+    /// `main` from the baseline on.
+    current: Runs,
+    /// The baseline and its descendants.
+    descendants: Runs,
+    /// `main`, and the snapshots that are seen to fork from it. Any other may once have been on `main`.
+    rooted: Runs,
+    /// Whether a fork has files of its own. Only its fork point shows that they are.
+    needs_fork_point: bool,
+    /// The descendants that are later than the cutoff.
+    later: Runs,
+    /// What each branch has had since the cutoff, and every snapshot after it.
+    recent: Runs,
+    /// Every file that is accounted for, and whether it is [held](Audit::held).
+    seen: [HashMap<u64, bool, foldhash::fast::RandomState>; 32],
+    deletes: FastMap<u64, OldDelete>,
+    /// The data files that old deletes mask, and whether a snapshot still has each.
+    targets: FastMap<u64, bool>,
+    head_deletes: BTreeSet<FileKind>,
+    equality_deletes: u64,
+    unnamed_targets: u64,
+    unswept: Option<String>,
+    orphan_roots: Vec<Option<String>>,
+}
+
+impl<'a> Auditor<'a> {
+    /// For the rows that were deleted by `cutoff_ms`. See [`Audit::bounds_count`].
+    pub fn new(lineage: &'a Lineage, rules: &'a PathRules, cutoff_ms: i64, bounds_count: bool) -> Self {
+        let is_later = |position: &usize| lineage.snapshot(*position).timestamp_ms() > cutoff_ms;
+        let baseline = (0..lineage.main_end).rfind(|position| !is_later(position)).unwrap_or(0);
+        let current: Runs = (baseline..lineage.main_end).collect();
+        let descendants = lineage.with_descendants(current.clone());
+        let branches = lineage.metadata.refs().values().filter(|head| head.kind == RefKind::Branch);
+        let at_cutoff = branches.filter_map(|head| {
+            let mut line = lineage.metadata.ancestors(head.snapshot_id);
+            lineage.position(line.find(|snapshot| snapshot.timestamp_ms() <= cutoff_ms)?.id())
+        });
+        let none = || {
+            let snapshots = lineage.holders(&Runs::default());
+            Remains { tally: Tally::default(), paths: Vec::new(), snapshots, pins: Vec::new() }
+        };
+        Self {
+            lineage,
+            rules,
+            sweep_roots: Roots::for_sweep(&lineage.metadata, rules),
+            audit: Audit {
+                cutoff_ms,
+                held: none(),
+                masked: none(),
+                deletes: none(),
+                pending: none(),
+                orphans: none(),
+                bounds: none(),
+                bounds_count,
+                doubts: Vec::new(),
+                steps: Vec::new(),
+            },
+            later: descendants
+                .positions()
+                .filter(|position| *position != baseline && is_later(position))
+                .collect(),
+            recent: (0..lineage.table_end).filter(is_later).chain(at_cutoff).collect(),
+            rooted: lineage.with_descendants((0..lineage.main_end).collect()),
+            needs_fork_point: false,
+            current,
+            descendants,
+            seen: Default::default(),
+            deletes: FastMap::default(),
+            targets: FastMap::default(),
+            head_deletes: BTreeSet::new(),
+            equality_deletes: 0,
+            unnamed_targets: 0,
+            unswept: None,
+            orphan_roots: Vec::new(),
+        }
+    }
+
+    /// When to read a manifest.
+    pub fn stage(&self, listed: &Listed) -> Stage {
+        match () {
+            () if self.lineage.is_expired(&listed.runs) => Stage::Expired,
+            () if listed.manifest.content == ManifestContent::Deletes => Stage::Deletes,
+            () if listed.runs.meets(&self.current) => Stage::Current,
+            () if listed.runs.meets(&self.recent) && self.adds_only_new_rows(&listed.runs) => Stage::Added,
+            () => Stage::Suspect,
+        }
+    }
+
+    /// Whether the snapshot that first listed a manifest cannot have copied deleted rows into new files. The
+    /// files that it carried over are judged by its parent's manifests, and so on back to `main`.
+    fn adds_only_new_rows(&self, runs: &Runs) -> bool {
+        let Some(first) = runs.first().filter(|first| *first >= self.lineage.main_end) else { return false };
+        let is_append =
+            || self.lineage.snapshot(first).summary().get("operation").is_some_and(|it| it == "append");
+        self.rooted.contains(first) && (self.descendants.contains(first) || is_append())
+    }
+
+    /// Takes the entries of a manifest of this `stage`.
+    pub fn add(&mut self, stage: Stage, listed: &Listed, entries: &ManifestEntries) {
+        let runs = listed.runs.within(0..self.lineage.table_end);
+        self.needs_fork_point |= stage == Stage::Added;
+        let is_old = runs.intersection(&self.later) != runs;
+        if is_old && entries.removed_with_bounds > 0 {
+            self.audit.bounds.add(&listed.manifest.path, listed.manifest.length);
+            self.audit.bounds.snapshots.runs.add(&runs);
+        }
+        let (mut holds_dropped, mut holds_masked) = (false, false);
+        for (index, file) in entries.live.iter().enumerate() {
+            let identity = self.rules.identity(file.path);
+            let seen = &mut self.seen[super::census::shard(identity)];
+            let is_new = !seen.contains_key(&identity);
+            let is_dropped =
+                *seen.entry(identity).or_insert(stage == Stage::Suspect && file.kind == FileKind::Data);
+            if is_new {
+                self.note_folder(file.path);
+            }
+            if stage == Stage::Expired {
+                if is_new {
+                    self.audit.pending.add(file.path, file.bytes);
+                }
+            } else if file.kind != FileKind::Data {
+                self.head_deletes.extend(self.lineage.has_head(&runs).then_some(file.kind));
+                if is_old {
+                    self.add_delete(identity, file, &runs, entries.target(index));
+                }
+            } else {
+                let is_masked = self.targets.get_mut(&identity).map(|is_live| *is_live = true).is_some();
+                let (place, holds) = match (is_dropped, is_masked) {
+                    (true, _) => (&mut self.audit.held, &mut holds_dropped),
+                    (_, true) => (&mut self.audit.masked, &mut holds_masked),
+                    _ => continue,
+                };
+                *holds = true;
+                if is_new {
+                    place.add(file.path, file.bytes);
+                }
+            }
+        }
+        for (place, holds) in [(&mut self.audit.held, holds_dropped), (&mut self.audit.masked, holds_masked)]
+        {
+            if holds {
+                place.snapshots.runs.add(&runs);
+            }
+        }
+    }
+
+    fn add_delete(&mut self, identity: u64, file: FileRef<'_>, runs: &Runs, target: Option<(&str, bool)>) {
+        let delete = self.deletes.entry(identity).or_insert_with(|| {
+            self.equality_deletes += u64::from(file.kind == FileKind::EqualityDeletes);
+            self.unnamed_targets += u64::from(file.kind == FileKind::PositionDeletes && target.is_none());
+            let (path, bytes) = (file.path.to_owned(), file.bytes);
+            OldDelete { path, bytes, runs: Runs::default(), is_opaque: false, targets: Vec::new() }
+        });
+        delete.runs.add(runs);
+        delete.is_opaque |= target.is_none_or(|(_, has_only_positions)| !has_only_positions);
+        if let Some(target) = target.map(|(path, _)| self.rules.identity(path)) {
+            delete.targets.push(target);
+            self.targets.insert(target, false);
+        }
+    }
+
+    fn note_folder(&mut self, recorded: &str) {
+        let path = self.rules.map.resolve(recorded);
+        if self.unswept.is_none() && !self.sweep_roots.owns(&path) {
+            self.unswept = Some(path.rsplit_once('/').map_or(".", |(folder, _)| folder).to_owned());
+        }
+    }
+
+    /// The time before which an orphan can hold deleted rows. A job that started before the delete still writes
+    /// them afterwards, for up to the day that a sweep allows a job.
+    pub fn orphan_cutoff_ms(&self, now_ms: i64) -> i64 {
+        self.audit.cutoff_ms.saturating_add(DAY_MS).min(now_ms)
+    }
+
+    /// Takes an orphan from before [that time](Self::orphan_cutoff_ms), found in the location or in another `root`.
+    pub fn add_orphan(&mut self, root: Option<&str>, path: &str, bytes: u64) {
+        if self.orphan_roots.last().is_none_or(|last| last.as_deref() != root) {
+            self.orphan_roots.push(root.map(str::to_owned));
+        }
+        self.audit.orphans.add(path, bytes);
+    }
+
+    /// Takes something that the caller could not see.
+    pub fn doubt(&mut self, doubt: Doubt) {
+        self.audit.doubts.push(doubt);
+    }
+
+    /// Works out the pins, by the table's own `policy`, and the steps.
+    pub fn finish(mut self, policy: &RetentionPolicy) -> Result<Audit, Refusal> {
+        let metadata = &self.lineage.metadata;
+        // Positions in a data file that is gone say nothing. Engines leave such files behind.
+        let matters = |it: &&OldDelete| it.is_opaque || it.targets.iter().any(|target| self.targets[target]);
+        for delete in self.deletes.values().filter(matters) {
+            self.audit.deletes.add(&delete.path, delete.bytes);
+            self.audit.deletes.snapshots.runs.add(&delete.runs);
+        }
+        let data_folder = self.rules.map.resolve(&metadata.data_folder()).into_owned();
+        let unswept =
+            Some(data_folder).filter(|folder| !self.sweep_roots.covers(folder)).or(self.unswept.take());
+        self.audit.doubts.extend(unswept.map(Doubt::Unswept));
+        self.audit
+            .doubts
+            .extend((self.equality_deletes > 0).then_some(Doubt::EqualityDeletes(self.equality_deletes)));
+        self.audit
+            .doubts
+            .extend((self.unnamed_targets > 0).then_some(Doubt::UnnamedTargets(self.unnamed_targets)));
+
+        let kept = Selection::new(metadata, policy)?.kept;
+        let Audit { held, masked, deletes, pending, orphans, bounds, .. } = &mut self.audit;
+        for place in [held, masked, deletes, pending, orphans, bounds] {
+            place.paths.sort();
+            let pins = kept.iter().filter(|(_, ids)| ids.iter().any(|id| place.snapshots.contains(*id)));
+            place.pins = pins.map(|(rule, _)| rule.clone()).collect();
+        }
+        if self.audit.verdict() == Erasure::Remains {
+            self.audit.steps = self.steps(&kept, policy.now_ms);
+        }
+        Ok(self.audit)
+    }
+
+    fn steps(&self, kept: &[(KeepRule, Vec<SnapshotId>)], now_ms: i64) -> Vec<Step> {
+        let Self { audit, lineage, .. } = self;
+        let mut steps = Vec::new();
+        let mut doomed = audit.held.snapshots.clone();
+        doomed.runs.add(&audit.masked.snapshots.runs);
+        doomed.runs.add(&audit.deletes.snapshots.runs);
+
+        // A delete file of the head may have taken the place of an old one, and so carry its deletes.
+        let compacts = !audit.deletes.is_empty() && !self.head_deletes.is_empty();
+        if compacts {
+            let has_equality_deletes = self.head_deletes.contains(&FileKind::EqualityDeletes);
+            steps.push(Step::Compact { has_equality_deletes });
+        }
+        // Unless it is asked for, do not give up a fork point or the history after the cutoff for the bounds.
+        let clears_bounds =
+            audit.bounds_count || !doomed.is_empty() && self.later.is_empty() && !self.needs_fork_point;
+        if clears_bounds {
+            doomed.runs.add(&audit.bounds.snapshots.runs);
+        }
+        if compacts || clears_bounds && lineage.has_head(&audit.bounds.snapshots.runs) {
+            steps.push(Step::RewriteManifests);
+        }
+        let moves_head = !steps.is_empty();
+        if moves_head {
+            doomed.runs.add(&self.current);
+        }
+        let refs = doomed.refs().filter(|(name, _)| *name != MAIN_BRANCH);
+        steps.extend(refs.map(|(name, head)| Step::DropRef { name: name.to_owned(), kind: head.kind }));
+
+        if let Some(newest_ms) = doomed.snapshots().map(|snapshot| snapshot.timestamp_ms()).max() {
+            let holds = |ids: &[SnapshotId]| ids.iter().any(|id| doomed.contains(*id));
+            let is_own = |rule: &KeepRule| {
+                matches!(
+                    rule,
+                    KeepRule::Young { own_setting: true, .. }
+                        | KeepRule::RetainLast { own_setting: true, .. }
+                )
+            };
+            let own: HashSet<_> =
+                kept.iter().filter(|(rule, _)| is_own(rule)).flat_map(|(_, ids)| ids).collect();
+            steps.push(Step::Expire {
+                older_than_ms: (!moves_head).then_some(newest_ms.saturating_add(1)),
+                snapshot_ids: doomed.ids().filter(|id| own.contains(id)).collect(),
+                unpins_writer: kept
+                    .iter()
+                    .any(|(rule, ids)| matches!(rule, KeepRule::WriterPin { .. }) && holds(ids)),
+            });
+        }
+        steps.extend((!audit.pending.is_empty()).then_some(Step::Resume));
+        for root in self.orphan_roots.iter().cloned() {
+            let older_than_ms = self.orphan_cutoff_ms(now_ms);
+            steps.push(Step::Sweep { root, older_than_ms, is_recent: older_than_ms > now_ms - DAY_MS });
+        }
+        steps
+    }
+}

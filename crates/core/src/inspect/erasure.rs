@@ -1,0 +1,143 @@
+//! What is left of deleted rows, and the steps that remove it.
+
+use super::Holders;
+use crate::{KeepRule, RefKind, SnapshotId, Tally};
+
+/// Whether the rows that were deleted by some time are physically gone.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Audit {
+    /// That time.
+    pub cutoff_ms: i64,
+    /// Data files that `main` had dropped by then, but that snapshots still hold.
+    pub held: Remains,
+    /// Data files that `main` still had, whose deleted rows are only masked.
+    pub masked: Remains,
+    /// Delete files and vectors. They mask rows, and can hold values themselves.
+    pub deletes: Remains,
+    /// Files that only expired snapshots reach, whose cleanup is unfinished.
+    pub pending: Remains,
+    /// Files that nothing reaches.
+    pub orphans: Remains,
+    /// Manifests with the minimum and maximum values of files that they mark as removed.
+    pub bounds: Remains,
+    /// Whether [`bounds`](Self::bounds) alone fail the audit.
+    pub bounds_count: bool,
+    /// What the audit cannot see.
+    pub doubts: Vec<Doubt>,
+    /// What finishes the job, in order.
+    pub steps: Vec<Step>,
+}
+
+/// The verdict of an [`Audit`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Erasure {
+    /// Nothing remains, and nothing is in doubt.
+    Gone,
+    /// Files remain that hold deleted rows, or may.
+    Remains,
+    /// No such file was found, but there are [doubts](Audit::doubts).
+    Unknown,
+}
+
+impl Audit {
+    /// The verdict.
+    pub fn verdict(&self) -> Erasure {
+        let places = [&self.held, &self.masked, &self.deletes, &self.pending, &self.orphans];
+        if places.into_iter().chain(self.bounds_count.then_some(&self.bounds)).any(|place| !place.is_empty())
+        {
+            Erasure::Remains
+        } else if self.doubts.is_empty() {
+            Erasure::Gone
+        } else {
+            Erasure::Unknown
+        }
+    }
+}
+
+/// The files in one of the places where deleted rows linger.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Remains {
+    /// Their number and size.
+    pub tally: Tally,
+    /// Up to 1,000 of them, in order.
+    pub paths: Vec<String>,
+    /// The snapshots that hold any of them.
+    pub snapshots: Holders,
+    /// The rules that keep those snapshots under the table's own retention settings.
+    pub pins: Vec<KeepRule>,
+}
+
+impl Remains {
+    /// Whether there is no file.
+    pub fn is_empty(&self) -> bool {
+        self.tally.count == 0
+    }
+
+    pub(super) fn add(&mut self, path: &str, bytes: u64) {
+        const MOST_PATHS: usize = 1000;
+        self.tally.add(bytes);
+        if self.paths.len() < MOST_PATHS {
+            self.paths.push(path.to_owned());
+        }
+    }
+}
+
+/// Something that an audit cannot see. Any doubt keeps it from passing.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Doubt {
+    /// This many equality delete files apply to data files that only a query can name.
+    EqualityDeletes(u64),
+    /// This many position delete files do not say in their manifest which data file they mask.
+    UnnamedTargets(u64),
+    /// The table's store may keep deleted files, as versions or in a trash.
+    Versioning,
+    /// The table has files in this folder, where orphans were not looked for.
+    Unswept(String),
+    /// Orphans could not be looked for, for this reason.
+    OrphansUnchecked(String),
+    /// Nothing reaches this file, yet no sweep deletes it. There may be more like it.
+    LeftAlone(String),
+    /// Nothing reaches this many files that are still being written, or whose age is unknown.
+    Undated(u64),
+}
+
+/// One step of an erasure.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Step {
+    /// Have an engine rewrite the masked data files of `main`, and drop the delete files.
+    Compact {
+        /// Whether there are equality deletes.
+        has_equality_deletes: bool,
+    },
+    /// Have an engine rewrite the manifests of `main`, which drops the entries of removed files.
+    RewriteManifests,
+    /// Drop a ref, or move it to a snapshot without the rows.
+    DropRef {
+        /// The ref.
+        name: String,
+        /// Branch or tag.
+        kind: RefKind,
+    },
+    /// Expire, and let each branch keep only its head by number.
+    Expire {
+        /// The cutoff. `None` is the time of that run, since earlier steps make new snapshots.
+        older_than_ms: Option<i64>,
+        /// The snapshots to name, because a branch's own settings keep them at any cutoff.
+        snapshot_ids: Vec<SnapshotId>,
+        /// Whether a streaming writer's pin must be lifted.
+        unpins_writer: bool,
+    },
+    /// Finish the pending cleanups.
+    Resume,
+    /// Sweep the orphans.
+    Sweep {
+        /// The allowed root to sweep, or `None` for the table's location.
+        root: Option<String>,
+        /// The cutoff.
+        older_than_ms: i64,
+        /// Whether that is so recent that a write in progress could lose its files.
+        is_recent: bool,
+    },
+}

@@ -1,0 +1,78 @@
+//! What a store holds, without the names.
+
+use std::collections::{HashMap, HashSet};
+
+use foldhash::fast::RandomState;
+
+use super::census::shard;
+use crate::planner::Pass;
+use crate::{FileRef, ListPage, PathRules};
+
+/// The sizes of the listed files of one [`Pass`].
+#[derive(Debug)]
+pub struct Listing<'a> {
+    rules: &'a PathRules,
+    pub(super) pass: Pass,
+    sizes: [HashMap<u64, u64, RandomState>; 32],
+    /// The folders that were asked for by themselves.
+    asked: HashSet<u64, RandomState>,
+}
+
+/// What a listing says of one file.
+pub(super) enum Presence {
+    Size(u64),
+    /// A link, or a key that the store cannot describe.
+    Unsized,
+    Absent,
+    InOtherPass,
+}
+
+const UNSIZED: u64 = u64::MAX;
+
+impl<'a> Listing<'a> {
+    /// Nothing is listed yet.
+    pub fn new(rules: &'a PathRules, pass: Pass) -> Self {
+        Self { rules, pass, sizes: Default::default(), asked: HashSet::default() }
+    }
+
+    /// Takes one page.
+    pub fn add(&mut self, page: &ListPage) {
+        let files = page.files.iter().map(|file| (&file.path, file.bytes));
+        for (path, bytes) in files.chain(page.skipped.iter().map(|path| (path, UNSIZED))) {
+            if let Some(key) = self.key(path) {
+                self.sizes[shard(key)].insert(key, bytes);
+            }
+        }
+    }
+
+    /// The folders to list before any of the recorded `files` may be called missing. Each comes only once.
+    ///
+    /// A file can lie outside the table's folders, or behind a link that their listing does not follow.
+    pub fn folders_to_ask<'f>(&mut self, files: impl IntoIterator<Item = FileRef<'f>>) -> Vec<String> {
+        let mut folders = Vec::new();
+        for file in files {
+            if matches!(self.find(file.path), Presence::Absent) {
+                let path = self.rules.map.resolve(file.path);
+                let folder = path.rfind('/').map_or("./", |slash| &path[..=slash]);
+                if self.asked.insert(self.rules.object_fingerprint(folder)) {
+                    folders.push(folder.to_owned());
+                }
+            }
+        }
+        folders
+    }
+
+    pub(super) fn find(&self, recorded: &str) -> Presence {
+        let Some(key) = self.key(&self.rules.map.resolve(recorded)) else { return Presence::InOtherPass };
+        match self.sizes[shard(key)].get(&key) {
+            None => Presence::Absent,
+            Some(&UNSIZED) => Presence::Unsized,
+            Some(&bytes) => Presence::Size(bytes),
+        }
+    }
+
+    fn key(&self, resolved: &str) -> Option<u64> {
+        let key = self.rules.key(resolved);
+        self.pass.holds(key.fingerprint).then(|| key.fingerprint ^ key.store.fingerprint())
+    }
+}

@@ -1,0 +1,47 @@
+//! Which snapshots list which manifest.
+
+use super::{FastMap, Runs};
+use crate::{ManifestFile, Manifests};
+
+/// A distinct manifest, and the snapshots that list it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Listed {
+    /// Its row in the first list, with the highest count that any list gives it.
+    pub manifest: ManifestFile,
+    /// The snapshots.
+    pub runs: Runs,
+    /// Those whose list names it more than once.
+    pub(super) repeated: Runs,
+}
+
+/// What the manifest lists of a [`Lineage`](super::Lineage) say.
+#[derive(Debug, Default)]
+pub struct Reach {
+    manifests: FastMap<String, Listed>,
+    /// The size of each list that was read, by position.
+    pub(super) list_sizes: FastMap<usize, u64>,
+}
+
+impl Reach {
+    /// Takes the list of the snapshot at `position`. It is fastest in the order of positions.
+    pub fn add(&mut self, position: usize, list: Manifests) {
+        self.list_sizes.insert(position, list.file_size);
+        for manifest in list.rows {
+            let Some(known) = self.manifests.get_mut(&manifest.path) else {
+                let listed = Listed { manifest, runs: Runs::of(position), repeated: Runs::default() };
+                self.manifests.insert(listed.manifest.path.clone(), listed);
+                continue;
+            };
+            known.manifest.live_files_count = known.manifest.live_files_count.max(manifest.live_files_count);
+            if !known.runs.insert(position) {
+                known.repeated.insert(position);
+            }
+        }
+    }
+
+    /// Each distinct manifest.
+    pub fn manifests(&self) -> impl Iterator<Item = &Listed> {
+        self.manifests.values()
+    }
+}

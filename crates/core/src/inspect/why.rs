@@ -1,0 +1,234 @@
+//! What keeps one file, and what would free it.
+
+use super::{Holders, Lineage, Reach, Runs};
+use crate::{
+    ErrorKind, FileKind, FileRef, KeepRule, KeptReason, Location, MAIN_BRANCH, PathRules, PendingIntent,
+    PortError, Refusal, RetentionPolicy, Roots, Selection, Snapshot, SnapshotId,
+};
+
+/// Why a file is where it is.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The path as the table records it, or else as it is looked for in the store.
+    pub path: String,
+    /// The file's kind and size, unless it is a metadata file or nothing knows it.
+    pub file: Option<(FileKind, u64)>,
+    /// The table's snapshots that reach it.
+    pub snapshots: Holders,
+    /// The rules that keep any of them.
+    pub keepers: Vec<Keeper>,
+    /// The unfinished cleanups whose snapshots reach it.
+    pub intents: Vec<PendingIntent>,
+    /// The cutoff that the rules were applied with.
+    pub cutoff_ms: i64,
+    /// What becomes of it.
+    pub fate: Fate,
+    /// Whether it lies outside the folders where an expiry deletes.
+    pub is_outside: bool,
+    /// Whether `gc.enabled=false` keeps every expiry from deleting it.
+    pub is_gc_disabled: bool,
+}
+
+/// A rule that keeps snapshots which reach the file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Keeper {
+    /// The rule.
+    pub rule: KeepRule,
+    /// Those snapshots.
+    pub snapshot_ids: Vec<SnapshotId>,
+    /// When time alone ends the rule's hold, if it does and the cutoff keeps its distance from the present.
+    pub until_ms: Option<i64>,
+}
+
+/// What becomes of a file.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Fate {
+    /// The metadata names it by itself: a version, the hint, an intent, or statistics of no snapshot.
+    Metadata,
+    /// It stays while its [keepers](Explanation::keepers) do.
+    Kept,
+    /// Only snapshots that the next expiry removes reach it.
+    Expiring,
+    /// No snapshot that stays reaches it, but an unfinished cleanup does.
+    Pending,
+    /// Nothing reaches it, and a sweep deletes it once it is old enough.
+    Orphan {
+        /// When it was last written.
+        modified_ms: Option<i64>,
+    },
+    /// Nothing reaches it, but a sweep leaves it alone: for this reason, or else by its name, age or folder.
+    LeftAlone(Option<KeptReason>),
+    /// Nothing reaches it, but a sweep of its folder is refused.
+    Unsweepable(Refusal),
+    /// Nothing reaches it, and it is not in the store.
+    Absent,
+}
+
+#[derive(Debug, Clone)]
+struct Found {
+    path: String,
+    file: Option<(FileKind, u64)>,
+    runs: Runs,
+    is_metadata: bool,
+}
+
+/// Looks for one file among all that a table names.
+#[derive(Debug)]
+pub struct Search<'a> {
+    lineage: &'a Lineage,
+    rules: &'a PathRules,
+    wanted: &'a str,
+    /// Its identities as a recorded path and as a resolved one.
+    identities: [u64; 2],
+    /// For a relative path, `/` and that path.
+    ending: Option<String>,
+    found: Option<Found>,
+}
+
+impl<'a> Search<'a> {
+    /// `wanted` is a whole path in any spelling, or the end of one, such as a file's name.
+    pub fn new(lineage: &'a Lineage, rules: &'a PathRules, wanted: &'a str) -> Self {
+        let location = Location::parse(wanted);
+        let ending = location.is_relative().then(|| format!("/{}", location.loose_path()));
+        let identities = [rules.identity(wanted), rules.key(wanted).fingerprint];
+        Self { lineage, rules, wanted, identities, ending, found: None }
+    }
+
+    /// Looks among the metadata files, lists, manifests and statistics.
+    pub fn among_metadata(&mut self, reach: &Reach, intents: &[PendingIntent]) -> Result<(), PortError> {
+        let (lineage, metadata) = (self.lineage, &self.lineage.metadata);
+        let hint = format!("{}/metadata/version-hint.text", metadata.location());
+        let statistics = metadata.statistics().iter().chain(metadata.partition_statistics());
+        let named = (metadata.metadata_log().iter().map(|entry| &entry.metadata_file))
+            .chain(intents.iter().map(|pending| &pending.path))
+            .chain(statistics.filter(|it| !metadata.contains(it.snapshot_id)).map(|it| &it.statistics_path));
+        for path in [metadata.file(), &hint].into_iter().chain(named.map(String::as_str)) {
+            if let Some(found) = self.matched(path)? {
+                found.is_metadata = true;
+            }
+        }
+        for (position, root) in lineage.roots().iter().enumerate() {
+            let size = reach.list_sizes.get(&position).copied().unwrap_or(0);
+            let list =
+                root.snapshot.manifest_list().map(|path| FileRef::new(path, FileKind::ManifestList, size));
+            self.among(&Runs::of(position), root.statistics_files().chain(list))?;
+        }
+        reach.manifests().try_for_each(|listed| {
+            let manifest = FileRef::new(&listed.manifest.path, FileKind::Manifest, listed.manifest.length);
+            self.among(&listed.runs, [manifest])
+        })
+    }
+
+    /// Looks among `files`, which `runs` reach.
+    pub fn among<'f>(
+        &mut self,
+        runs: &Runs,
+        files: impl IntoIterator<Item = FileRef<'f>>,
+    ) -> Result<(), PortError> {
+        for file in files {
+            if let Some(found) = self.matched(file.path)? {
+                found.file.get_or_insert((file.kind, file.bytes));
+                found.runs.add(runs);
+            }
+        }
+        Ok(())
+    }
+
+    fn matched(&mut self, path: &str) -> Result<Option<&mut Found>, PortError> {
+        let identity = self.rules.identity(path);
+        let has_ending = |ending: &String| Location::parse(path).loose_path().ends_with(ending);
+        if !self.identities.contains(&identity) && !self.ending.as_ref().is_some_and(has_ending) {
+            return Ok(None);
+        }
+        let new = || Found { path: path.to_owned(), file: None, runs: Runs::default(), is_metadata: false };
+        let found = self.found.get_or_insert_with(new);
+        if self.rules.identity(&found.path) != identity {
+            let message = format!("this could be {} or {path}", found.path);
+            return Err(
+                PortError::new(ErrorKind::Config, self.wanted, message).with_hint("Give the whole path.")
+            );
+        }
+        Ok(Some(found))
+    }
+
+    /// Whether the file has turned up.
+    pub fn has_found(&self) -> bool {
+        self.found.is_some()
+    }
+
+    /// Where to look in the store for a file that has not turned up.
+    pub fn resolved(&self) -> String {
+        let whole =
+            self.ending.as_ref().map(|ending| format!("{}{ending}", self.lineage.metadata.location()));
+        self.rules.map.resolve(whole.as_deref().unwrap_or(self.wanted)).into_owned()
+    }
+
+    /// Applies `policy`. A file that has not turned up is [absent](Fate::Absent), until the caller finds it.
+    pub fn explain(
+        &self,
+        policy: &RetentionPolicy,
+        intents: &[PendingIntent],
+    ) -> Result<Explanation, Refusal> {
+        let (lineage, metadata) = (self.lineage, &self.lineage.metadata);
+        let unknown =
+            || Found { path: self.resolved(), file: None, runs: Runs::default(), is_metadata: false };
+        let Found { path, file, runs, is_metadata } = self.found.clone().unwrap_or_else(unknown);
+        let snapshots = lineage.holders(&runs);
+
+        let keepers = Selection::new(metadata, policy)?.kept.into_iter().filter_map(|(rule, mut ids)| {
+            ids.retain(|id| snapshots.contains(*id));
+            (!ids.is_empty()).then(|| Keeper {
+                until_ms: self.until(&rule, &ids, policy),
+                rule,
+                snapshot_ids: ids,
+            })
+        });
+        let keepers = Vec::from_iter(keepers);
+        let is_pending =
+            |id| lineage.position(id).is_some_and(|at| at >= lineage.table_end && runs.contains(at));
+        let holds = |pending: &&PendingIntent| {
+            pending.intent.as_ref().is_ok_and(|it| it.snapshot_ids().any(is_pending))
+        };
+        let is_held = !runs.within(lineage.table_end..lineage.retained_end).is_empty();
+        let fate = match () {
+            () if is_metadata => Fate::Metadata,
+            () if !keepers.is_empty() => Fate::Kept,
+            () if is_held || lineage.is_expired(&runs) => Fate::Pending,
+            () if !snapshots.is_empty() => Fate::Expiring,
+            () => Fate::Absent,
+        };
+        let is_content = file.is_some_and(|(kind, _)| kind.is_content());
+        Ok(Explanation {
+            is_outside: file.is_some()
+                && !Roots::for_expiry(metadata, self.rules).owns(&self.rules.map.resolve(&path)),
+            is_gc_disabled: is_content && !metadata.properties().gc_enabled().unwrap_or(false),
+            intents: intents.iter().filter(holds).cloned().collect(),
+            cutoff_ms: policy.cutoff_ms,
+            path,
+            file,
+            snapshots,
+            keepers,
+            fate,
+        })
+    }
+
+    fn until(&self, rule: &KeepRule, ids: &[SnapshotId], policy: &RetentionPolicy) -> Option<i64> {
+        let metadata = &self.lineage.metadata;
+        let time = |id: &SnapshotId| metadata.snapshot(*id).map(Snapshot::timestamp_ms);
+        let newest_ms = ids.iter().filter_map(time).max()?;
+        let passes =
+            |time_ms: i64, cutoff_ms: i64| time_ms.checked_add(policy.now_ms.checked_sub(cutoff_ms)?);
+        match rule {
+            KeepRule::Ref { name, .. } if name != MAIN_BRANCH => {
+                let age_ms = metadata.refs().get(name)?.max_ref_age_ms.unwrap_or(policy.max_ref_age_ms);
+                newest_ms.checked_add(age_ms).filter(|_| age_ms != i64::MAX)
+            }
+            KeepRule::Young { cutoff_ms, .. } => passes(newest_ms, *cutoff_ms),
+            KeepRule::YoungUnreferenced => passes(newest_ms, policy.cutoff_ms),
+            KeepRule::WriterPin { marker, .. } => passes(time(marker)?, policy.writer_cutoff_ms),
+            _ => None,
+        }
+    }
+}
