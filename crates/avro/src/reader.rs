@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use calve_core::{
-    FileBatch, KeyUnwrapper, Location, ManifestFile, ManifestList, ManifestReader, Manifests, PortError,
+    FileBatch, KeyUnwrapper, Location, ManifestEntries, ManifestFile, ManifestList, ManifestReader,
+    Manifests, PortError,
 };
 use calve_store::Storage;
 
+use crate::decode::audit;
 use crate::encryption::{FileKey, Keyring};
 use crate::{decode_manifest, decode_manifest_list, pool};
 
@@ -74,6 +76,17 @@ impl ManifestReader for AvroReader {
             let mut files = decode_manifest(&row.path, plain.as_deref().unwrap_or(file))?;
             files.set_source_size(file.len() as u64);
             Ok(files)
+        })
+        .await
+    }
+
+    async fn audit_entries(&self, manifest: &ManifestFile) -> Result<ManifestEntries, PortError> {
+        let row = manifest.clone();
+        self.decode(&manifest.path, move |file| {
+            let plain =
+                FileKey::of_manifest(&row, file).and_then(|key| key.map(|key| key.decrypt(file)).transpose());
+            let entries = plain.and_then(|plain| audit::entries(plain.as_deref().unwrap_or(file)));
+            entries.map_err(|damage| damage.in_file(&row.path))
         })
         .await
     }

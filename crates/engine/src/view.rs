@@ -7,6 +7,7 @@ use calve_core::{Intent, PendingIntent, PortError, Settlement, SnapshotRoot, Tab
 
 use crate::{Error, Table};
 
+#[derive(Clone)]
 pub(crate) struct View {
     pub(crate) metadata: TableMetadata,
     pub(crate) settlement: Settlement,

@@ -1,5 +1,6 @@
 //! The projecting decoder: the few fields of lists and manifests that a collector needs.
 
+pub(crate) mod audit;
 pub(crate) mod projection;
 pub(crate) mod skip;
 #[cfg(test)]
@@ -71,12 +72,7 @@ fn project_files(container: &Container<'_>, projection: &Projection) -> Result<F
     container.for_each_record(|cursor| {
         let Row { longs: [status, content, size], bytes: [path] } = projection.read(cursor)?;
         let path = path_text(path, "file_path")?;
-        let kind = match content {
-            None | Some(0) => FileKind::Data,
-            Some(1) => FileKind::PositionDeletes,
-            Some(2) => FileKind::EqualityDeletes,
-            _ => return Err(bad_value("content", content)),
-        };
+        let kind = file_kind(content)?;
         match status {
             Some(0 | 1) => files.push(path, kind, size_or_zero(size)),
             Some(2) => {}
@@ -115,6 +111,16 @@ pub(crate) fn list_rows(file: &[u8]) -> Result<Vec<ManifestFile>> {
         Ok(())
     })?;
     Ok(rows)
+}
+
+#[inline]
+fn file_kind(content: Option<i64>) -> Result<FileKind> {
+    match content {
+        None | Some(0) => Ok(FileKind::Data),
+        Some(1) => Ok(FileKind::PositionDeletes),
+        Some(2) => Ok(FileKind::EqualityDeletes),
+        _ => Err(bad_value("content", content)),
+    }
 }
 
 #[inline]

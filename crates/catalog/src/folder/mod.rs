@@ -25,7 +25,7 @@ pub async fn open_path(path: &str, settings: &Settings) -> Result<OpenedTable, P
 
     if versions::stem(&path).is_some() || path.ends_with(".json") {
         let metadata = read_found(&files, &path, None).await?;
-        let source = Arc::new(BareFile(metadata.clone()));
+        let source = Arc::new(BareFile(metadata.clone(), files));
         return Ok(OpenedTable { source, committer: None, storage, properties, metadata });
     }
     let (table, metadata) = table::FolderTable::open(files, &path).await?;
@@ -46,11 +46,15 @@ async fn read_found(
 }
 
 /// One state, which never changes.
-struct BareFile(TableMetadata);
+struct BareFile(TableMetadata, MetadataFiles);
 
 #[async_trait]
 impl MetadataSource for BareFile {
     async fn load(&self) -> Result<TableMetadata, PortError> {
         Ok(self.0.clone())
+    }
+
+    async fn load_version(&self, path: &str) -> Result<TableMetadata, PortError> {
+        self.1.read_as(path, path).await
     }
 }

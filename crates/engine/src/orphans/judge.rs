@@ -166,7 +166,10 @@ impl Judge<'_> {
                     let verdict = match (sieve.judge(file), class) {
                         (Verdict::Skipped, _) => continue,
                         (Verdict::Live, _) => Err(&mut funnel.live),
-                        (_, Class::Hidden) => Err(&mut funnel.hidden),
+                        (_, Class::Hidden) => {
+                            funnel.add_hidden(file.path, file.bytes);
+                            continue;
+                        }
                         (_, Class::Young) => Err(&mut funnel.too_young),
                         (_, Class::Excluded) => Err(&mut funnel.excluded),
                         (verdict, Class::Candidate) => Ok(verdict),

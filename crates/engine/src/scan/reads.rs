@@ -36,6 +36,18 @@ impl Table {
 
     /// The live files of each manifest, checked against its row, as they arrive.
     pub(crate) fn read_manifests<'a>(&'a self, manifests: Vec<&'a ManifestFile>) -> Answers<'a, FileBatch> {
+        self.read_within_budget(manifests, move |manifest| self.read_manifest(manifest))
+    }
+
+    /// Calls `read` for each manifest, on as many at once as the budgets allow.
+    pub(crate) fn read_within_budget<'a, T, F>(
+        &'a self,
+        manifests: Vec<&'a ManifestFile>,
+        read: impl Fn(&'a ManifestFile) -> F + Send + 'a,
+    ) -> Answers<'a, T>
+    where
+        F: Future<Output = Result<T, PortError>> + Send + 'a,
+    {
         self.observer.start(Phase::ReadManifests, Some(manifests.len() as u64));
         let budget = (*CORES * (32 << 20)).min(self.memory_limit / 4);
         let mut in_flight = FuturesUnordered::new();
@@ -46,7 +58,7 @@ impl Table {
                 if !has_room && !in_flight.is_empty() {
                     break;
                 }
-                in_flight.push(self.read_manifest(manifest).map(move |files| (next, files)));
+                in_flight.push(read(manifest).map(move |files| (next, files)));
                 held += weight(manifest);
                 next += 1;
             }

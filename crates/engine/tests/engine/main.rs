@@ -5,6 +5,7 @@
 
 mod bounds;
 mod expiry;
+mod inspect;
 mod maintain;
 mod mocks;
 mod orphans;

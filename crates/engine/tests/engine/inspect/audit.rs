@@ -1,0 +1,174 @@
+use std::collections::BTreeSet;
+
+use calve_core::inspect::{Audit, Doubt, Erasure, Step};
+use calve_core::{Clock, Cutoff, FileKind, OrphanOptions, RefKind};
+use calve_engine::AuditOptions;
+use calve_fake::{Action, FakeTable, Write, histories};
+use futures::executor::block_on;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::support::*;
+
+fn audit(fake: &FakeTable, deleted_before_ms: Option<i64>) -> Audit {
+    let mut options = AuditOptions::default();
+    (options.deleted_before, options.is_unversioned) = (deleted_before_ms.map(Cutoff::Time), true);
+    block_on(wire(fake).audit(&options)).unwrap()
+}
+
+/// Takes every step that needs no engine.
+fn follow(fake: &FakeTable, steps: &[Step]) {
+    for step in steps {
+        match step {
+            Step::DropRef { name, .. } => fake.remove_ref(name),
+            Step::Expire { older_than_ms, snapshot_ids, .. } => {
+                let mut options = only(snapshot_ids);
+                options.retention.older_than = Some(Cutoff::Time(older_than_ms.unwrap_or(fake.now_ms())));
+                expire(fake, &options).unwrap();
+            }
+            Step::Resume => drop(resume(fake)),
+            Step::Sweep { older_than_ms, is_recent, .. } => {
+                let mut options = OrphanOptions::default();
+                (options.older_than, options.allow_recent) = (Cutoff::Time(*older_than_ms), *is_recent);
+                block_on(async { wire(fake).orphans(&options).await?.apply().await }).unwrap();
+            }
+            Step::Compact { .. } | Step::RewriteManifests => {}
+        }
+    }
+}
+
+#[test]
+fn h24_a_removed_file_fails_the_audit_wherever_it_lingers() {
+    let (fake, first, _) = overwritten();
+    fake.tag("v1", first);
+    let found = audit(&fake, None);
+    assert_eq!(found.held.paths, [fake.path("old")]);
+    assert_eq!(found.steps[0], Step::DropRef { name: "v1".into(), kind: RefKind::Tag });
+
+    fake.remove_ref("v1");
+    let mut options = everything();
+    options.grace = HOUR;
+    expire(&fake, &options).unwrap();
+    let found = audit(&fake, None);
+    assert_eq!((found.pending.paths, found.steps), (vec![fake.path("old")], vec![Step::Resume]));
+
+    block_on(wire(&fake).abandon(&fake.intent_ids()[0])).unwrap();
+    let found = audit(&fake, None);
+    assert!(found.orphans.paths.contains(&fake.path("old")) && found.verdict() == Erasure::Remains);
+
+    follow(&fake, &found.steps);
+    assert_eq!((audit(&fake, None).verdict(), fake.exists("old")), (Erasure::Gone, false));
+}
+
+#[test]
+fn only_deletes_up_to_the_cutoff_count() {
+    let (fake, _, second) = overwritten();
+    let before_ms = fake.metadata().snapshot(second).unwrap().timestamp_ms() - 1;
+    fake.write(Write::main().add_as("later", FileKind::EqualityDeletes));
+    fake.advance(2 * DAY);
+    fake.put_file("in-flight", 1);
+    assert_eq!(audit(&fake, Some(before_ms)).verdict(), Erasure::Gone);
+    assert_eq!(audit(&fake, Some(before_ms + 1)).verdict(), Erasure::Remains);
+}
+
+#[test]
+fn a_compaction_after_the_cutoff_hides_nothing() {
+    let fake = FakeTable::new();
+    fake.tag("v1", fake.write(Write::main().add("base")));
+    fake.write(Write::main().add_as("keys", FileKind::EqualityDeletes));
+    let cutoff = Some(fake.now_ms());
+    let found = audit(&fake, cutoff);
+    assert_eq!(found.doubts, [Doubt::EqualityDeletes(1)]);
+    assert_eq!(found.steps[0], Step::Compact { has_equality_deletes: true });
+
+    fake.write(Write::main().remove("base").remove("keys").add("clean"));
+    assert_eq!(audit(&fake, cutoff).deletes.paths, [fake.path("keys")]);
+    expire(&fake, &everything()).unwrap();
+    let found = audit(&fake, cutoff);
+    assert_eq!(found.held.paths, [fake.path("base")]);
+
+    follow(&fake, &found.steps);
+    assert_eq!((audit(&fake, cutoff).verdict(), fake.exists("base")), (Erasure::Gone, false));
+}
+
+#[test]
+fn a_branch_may_append_but_a_copy_of_old_rows_counts() {
+    let fake = FakeTable::new();
+    fake.write(Write::main().add("a"));
+    fake.write(Write::on("dev").add("new").summary("operation", "append"));
+    fake.write(Write::main().add("b"));
+    assert_eq!(audit(&fake, None).verdict(), Erasure::Gone);
+
+    fake.write(Write::on("dev").remove("a").add("copy"));
+    assert_eq!(audit(&fake, None).held.paths, [fake.path("copy")]);
+}
+
+#[test]
+fn a_branch_on_an_old_append_of_main_counts_after_the_link_has_expired() {
+    let fake = FakeTable::new();
+    fake.tag("start", fake.write(Write::main().add("a")));
+    fake.branch("dev", fake.write(Write::main().add("secret").summary("operation", "append")));
+    let link = fake.write(Write::main().remove("secret"));
+    fake.write(Write::main().add("b"));
+    expire(&fake, &only(&[link])).unwrap();
+    assert_eq!(audit(&fake, None).held.paths, [fake.path("secret")]);
+}
+
+#[test]
+fn h26_what_cannot_be_known_never_passes() {
+    let doubts = |prepare: fn(&FakeTable)| {
+        let fake = FakeTable::new();
+        fake.write(Write::main().add("a"));
+        prepare(&fake);
+        fake.advance(HOUR);
+        let found = audit(&fake, None);
+        assert_eq!(found.verdict(), Erasure::Unknown);
+        found.doubts
+    };
+    let hidden = format!("{}/data/_temporary/part", FakeTable::LOCATION);
+    assert_eq!(doubts(|fake| fake.put_file("_temporary/part", 9)), [Doubt::LeftAlone(hidden)]);
+    assert_eq!(
+        doubts(|fake| fake.set_property("write.data.path", "s3://d/x")),
+        [Doubt::Unswept("s3://d/x".into())]
+    );
+    assert!(matches!(
+        doubts(|fake| fake.set_property("gc.enabled", "false"))[..],
+        [Doubt::OrphansUnchecked(_)]
+    ));
+
+    let fake = FakeTable::new();
+    fake.write(Write::main().add("a"));
+    let found = block_on(wire(&fake).audit(&AuditOptions::default())).unwrap();
+    assert_eq!((found.verdict(), found.doubts), (Erasure::Unknown, vec![Doubt::Versioning]));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 200,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn the_steps_end_in_a_pass_and_a_pass_leaves_no_file_that_main_dropped(history in histories(24)) {
+        let fake = FakeTable::new();
+        let applies = |step: &&calve_fake::Step| !matches!(step.0, Action::AddDeletes | Action::AddStatistics);
+        history.iter().filter(applies).for_each(|step| step.apply(&fake));
+        let metadata = fake.metadata();
+        let head = metadata.current_snapshot().map(|head| head.id());
+        let line = head.iter().flat_map(|head| metadata.ancestors(*head)).map(|snapshot| snapshot.id());
+        let dropped = &fake.reachable(line) - &fake.reachable(head);
+        let dropped = BTreeSet::from_iter(dropped.into_iter().filter(|path| path.contains("/data/")));
+
+        // An expiry can take the ancestors that showed a branch's files to be its own.
+        for _ in 0..2 {
+            let found = audit(&fake, None);
+            prop_assert!(found.verdict() != Erasure::Gone || fake.files().is_disjoint(&dropped));
+            follow(&fake, &found.steps);
+        }
+
+        prop_assert_eq!(audit(&fake, None).verdict(), Erasure::Gone);
+        prop_assert!(fake.files().is_disjoint(&dropped));
+    }
+}

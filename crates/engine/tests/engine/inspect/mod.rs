@@ -1,0 +1,6 @@
+//! The read-only questions.
+
+mod audit;
+mod properties;
+mod verify;
+mod why;
