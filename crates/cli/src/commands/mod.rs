@@ -4,6 +4,7 @@ mod apply;
 mod completions;
 mod demo;
 mod expire;
+mod inspect;
 mod maintain;
 mod merge_manifests;
 mod orphans;
@@ -24,6 +25,10 @@ pub(crate) enum Command {
     Expire(expire::Expire),
     Resume(resume::Resume),
     Orphans(orphans::Orphans),
+    Verify(inspect::Verify),
+    Why(inspect::Why),
+    Usage(inspect::Usage),
+    Audit(inspect::Audit),
     MergeManifests(merge_manifests::MergeManifests),
     Apply(apply::Apply),
     Maintain(maintain::Maintain),
@@ -38,6 +43,10 @@ impl Command {
             Self::Expire(command) => Ok(command.run(session).await),
             Self::Resume(command) => command.run(session).await,
             Self::Orphans(command) => command.run(session).await,
+            Self::Verify(command) => command.run(session).await,
+            Self::Why(command) => command.run(session).await,
+            Self::Usage(command) => command.run(session).await,
+            Self::Audit(command) => command.run(session).await,
             Self::MergeManifests(command) => command.run(session).await,
             Self::Apply(command) => command.run(session).await,
             Self::Maintain(command) => Ok(command.run(session).await),
@@ -53,6 +62,10 @@ impl Command {
             Self::Expire(command) => Some(&command.table.table),
             Self::Resume(command) => Some(&command.table.table),
             Self::Orphans(command) => Some(&command.table.table),
+            Self::Verify(command) => Some(&command.table.table),
+            Self::Why(command) => Some(&command.table.table),
+            Self::Usage(command) => Some(&command.table.table),
+            Self::Audit(command) => Some(&command.table.table),
             Self::MergeManifests(command) => Some(&command.table.table),
             Self::Apply(_) | Self::Maintain(_) | Self::Sql(_) | Self::Completions(_) => None,
         }

@@ -1,0 +1,153 @@
+//! The four commands that only read.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use calve::{AuditOptions, Cutoff, Retention, Table};
+use clap::Args;
+
+use crate::args::{self, TableArgs};
+use crate::failure::{Exit, Failure};
+use crate::output::Output;
+use crate::render::{self, advice::Advice};
+use crate::session::Session;
+
+#[derive(Args)]
+#[command(next_help_heading = "Retention, as given to `expire`")]
+struct RetentionArgs {
+    /// An age such as 7d or a UTC time such as 2024-06-01 [default: the table's setting, or 5d]
+    #[arg(long, value_name = "WHEN", value_parser = args::when)]
+    older_than: Option<Cutoff>,
+    /// Snapshots that each branch keeps at any age [default: the table's setting, or 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    retain_last: Option<u64>,
+    /// How long a Flink or Kafka Connect writer's newest bookmark is kept [default: 7d]
+    #[arg(long, value_name = "AGE", value_parser = args::age)]
+    writer_pin: Option<Duration>,
+}
+
+impl RetentionArgs {
+    fn retention(&self) -> Retention {
+        let mut retention = Retention::default();
+        (retention.older_than, retention.retain_last) = (self.older_than, self.retain_last);
+        retention.writer_pin = self.writer_pin.unwrap_or(retention.writer_pin);
+        retention
+    }
+}
+
+async fn open(session: &Session, args: &TableArgs) -> Result<Table, Failure> {
+    session.open_with(&args.table, &args.access.options()?, false, &session.watcher(None)?).await
+}
+
+/// Check that every file which a snapshot reaches is there and whole; exit 1 if not
+#[derive(Args)]
+#[command(after_help = "Examples:
+  calve verify db.orders --catalog prod
+  calve verify s3://lake/orders/metadata/v41.metadata.json --json")]
+pub(crate) struct Verify {
+    #[command(flatten)]
+    pub(super) table: TableArgs,
+}
+
+impl Verify {
+    pub(super) async fn run(&self, session: &Session) -> Result<Output, Failure> {
+        let verification = open(session, &self.table).await?.verify().await?;
+        Ok(render::verify::report(&self.table.table, &verification))
+    }
+}
+
+/// Say what keeps a file, and what would free it
+#[derive(Args)]
+#[command(after_help = "Examples:
+  calve why db.orders s3://lake/orders/data/00000-0-4f1c.parquet --catalog prod
+  calve why /warehouse/orders 00000-0-4f1c.parquet --older-than 7d --retain-last 20")]
+pub(crate) struct Why {
+    #[command(flatten)]
+    pub(super) table: TableArgs,
+    /// The file: its whole path, its path within the table, or just its name
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = None)]
+    path: String,
+    #[command(flatten)]
+    retention: RetentionArgs,
+}
+
+impl Why {
+    pub(super) async fn run(&self, session: &Session) -> Result<Output, Failure> {
+        let table = open(session, &self.table).await?;
+        let mut explanation = table.why(&self.path, &self.retention.retention()).await?;
+        // A shell completes paths from the working directory.
+        if explanation.fate == calve::inspect::Fate::Absent
+            && Path::new(&self.path).is_relative()
+            && Path::new(&self.path).is_file()
+            && let Ok(whole) = std::path::absolute(&self.path)
+        {
+            explanation = table.why(&whole.to_string_lossy(), &self.retention.retention()).await?;
+        }
+        Ok(render::why::report(&explanation, &Advice::new(&self.table, &table), &self.retention.retention()))
+    }
+}
+
+/// Show where a table's bytes are, and what each cutoff would free
+#[derive(Args)]
+#[command(after_help = "Examples:
+  calve usage db.orders --catalog prod
+  calve usage s3://lake/orders --retain-last 20 --html orders.html")]
+pub(crate) struct Usage {
+    /// Also write the charts to FILE, as one self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    retention: RetentionArgs,
+    #[command(flatten)]
+    pub(super) table: TableArgs,
+}
+
+impl Usage {
+    pub(super) async fn run(&self, session: &Session) -> Result<Output, Failure> {
+        let usage = open(session, &self.table).await?.usage(&self.retention.retention()).await?;
+        let mut output = render::usage::report(&self.table.table, &usage);
+        if let Some(file) = &self.html {
+            match std::fs::write(file, render::usage_page::page(&self.table.table, &usage)) {
+                Ok(()) => output.line(format!("Wrote {}.", file.display())),
+                Err(error) => output.fail(
+                    Failure::new(Exit::Failed, format!("{}: {error}", file.display()))
+                        .with_hint("Give --html a file in a folder that you can write to."),
+                ),
+            }
+        }
+        Ok(output)
+    }
+}
+
+/// Check that deleted rows are physically gone; exit 1, with the steps to take, if they may not be
+#[derive(Args)]
+#[command(after_help = "Examples:
+  calve audit /warehouse/db/users
+  calve audit db.users --catalog prod --deleted-before 30d --assume-unversioned")]
+pub(crate) struct Audit {
+    /// Only ask about rows deleted by then: an age such as 30d, or a UTC time [default: now]
+    #[arg(long, value_name = "WHEN", value_parser = args::when)]
+    deleted_before: Option<Cutoff>,
+    /// You have checked that the store keeps no deleted files, as old versions or in a trash
+    #[arg(long)]
+    assume_unversioned: bool,
+    /// Also fail while manifests hold the minimum and maximum values of removed files
+    #[arg(long)]
+    include_bounds: bool,
+    #[command(flatten)]
+    pub(super) table: TableArgs,
+}
+
+impl Audit {
+    pub(super) async fn run(&self, session: &Session) -> Result<Output, Failure> {
+        let mut options = AuditOptions::default();
+        options.deleted_before = self.deleted_before;
+        (options.is_unversioned, options.include_bounds) = (self.assume_unversioned, self.include_bounds);
+        let table = open(session, &self.table).await?;
+        Ok(render::audit::report(
+            &self.table.table,
+            &table.audit(&options).await?,
+            &Advice::new(&self.table, &table),
+        ))
+    }
+}
