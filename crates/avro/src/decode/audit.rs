@@ -3,7 +3,7 @@
 use calve_core::{FileKind, ManifestEntries};
 
 use super::projection::{Projection, Row, Shape, Wanted};
-use super::{bad_value, file_kind, path_text, size_or_zero};
+use super::{Projections, bad_value, file_kind, path_text, project_manifest, size_or_zero};
 use crate::container::Container;
 use crate::cursor::Cursor;
 use crate::damage::Result;
@@ -30,9 +30,11 @@ const DATA_FILE: &[Wanted] = &[
 ];
 
 pub(crate) fn entries(file: &[u8]) -> Result<ManifestEntries> {
-    static PROJECTIONS: SchemaCache<Projection> = SchemaCache::new();
-    let container = Container::open(file)?;
-    let projection = PROJECTIONS.get(container.schema, |ty| Projection::compile(&ty, ENTRY, "a manifest"))?;
+    static PROJECTIONS: Projections = SchemaCache::new();
+    project_manifest(file, &PROJECTIONS, ENTRY, project_entries)
+}
+
+fn project_entries(container: &Container<'_>, projection: &Projection) -> Result<ManifestEntries> {
     let mut entries = ManifestEntries::default();
     container.for_each_record(|cursor| {
         let Row { longs: [status, content, size, offset], bytes: [path, referenced, sizes, lower, upper] } =

@@ -51,20 +51,32 @@ pub fn decode_manifest_list(path: &str, bytes: &[u8]) -> std::result::Result<Man
 }
 
 fn live_files(file: &[u8]) -> Result<FileBatch> {
-    static PROJECTIONS: SchemaCache<(Option<Projection>, Projection)> = SchemaCache::new();
+    static PROJECTIONS: Projections = SchemaCache::new();
+    let mut files = project_manifest(file, &PROJECTIONS, ENTRY, project_files)?;
+    files.set_source_size(file.len() as u64);
+    Ok(files)
+}
+
+/// For each schema, a projection in Java's dialect if that differs, and one in the standard's.
+type Projections = SchemaCache<(Option<Projection>, Projection)>;
+
+fn project_manifest<T>(
+    file: &[u8],
+    projections: &Projections,
+    wanted: &[Wanted],
+    project: impl Fn(&Container<'_>, &Projection) -> Result<T>,
+) -> Result<T> {
     let container = Container::open(file)?;
-    let (java, standard) = &*PROJECTIONS.get(container.schema, || {
-        let compile = |ty: &Type| Projection::compile(ty, ENTRY, "a manifest");
+    let (java, standard) = &*projections.get(container.schema, || {
+        let compile = |ty: &Type| Projection::compile(ty, wanted, "a manifest");
         let ty = Type::parse(container.schema, Dialect::Java)?;
         match ty.has_prefixed_fixed() {
             true => Ok((Some(compile(&ty)?), compile(&*Type::parse(container.schema, Dialect::Standard)?)?)),
             false => Ok((None, compile(&ty)?)),
         }
     })?;
-    let files = java.as_ref().and_then(|java| project_files(&container, java).ok());
-    let mut files = files.map_or_else(|| project_files(&container, standard), Ok)?;
-    files.set_source_size(file.len() as u64);
-    Ok(files)
+    let projected = java.as_ref().and_then(|java| project(&container, java).ok());
+    projected.map_or_else(|| project(&container, standard), Ok)
 }
 
 fn project_files(container: &Container<'_>, projection: &Projection) -> Result<FileBatch> {
