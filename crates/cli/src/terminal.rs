@@ -18,7 +18,7 @@ const MOST_WARNINGS: usize = 100;
 
 pub(crate) struct Terminal {
     json: bool,
-    quiet: bool,
+    pub(crate) quiet: bool,
     pub(crate) verbose: bool,
     bar: ProgressBar,
     warnings: Mutex<Vec<String>>,

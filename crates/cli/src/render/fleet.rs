@@ -57,6 +57,12 @@ pub(crate) fn summary(report: &MaintenanceReport, is_applied: bool, terminal: &T
     output.field("tables", Value::from_iter(tables.iter().map(|table| json(table, is_applied))));
 
     let troubled = Vec::from_iter(tables.iter().filter(|table| exit(table) != Exit::Done));
+    // Under cron, these are all that anyone sees.
+    for table in troubled.iter().filter(|_| terminal.quiet) {
+        failures(table)
+            .iter()
+            .for_each(|failure| terminal.warn(&format!("{}: {}", table.name, failure.message)));
+    }
     if let Some(worst) = troubled.iter().max_by_key(|table| exit(table)) {
         let cause = failures(worst).into_iter().next().map(|it| it.message).unwrap_or_default();
         let message = format!(
@@ -67,7 +73,7 @@ pub(crate) fn summary(report: &MaintenanceReport, is_applied: bool, terminal: &T
         );
         let mut failure = Failure::new(exit(worst), message);
         // The usual sentence speaks of one table.
-        failure.state = is_applied.then_some("The summary says what changed in each table.");
+        failure.state = is_applied.then_some("Any other table was still maintained.");
         output.fail(failure);
     }
     output
