@@ -12,7 +12,7 @@ use toml::Spanned;
 
 use crate::parse;
 
-/// Defaults, and overrides for the tables that match a pattern. The default is an empty file.
+/// Defaults, and overrides for the tables that match a pattern. The default sets nothing.
 #[derive(Debug, Clone, Default)]
 pub struct PolicyFile {
     defaults: Settings,
@@ -23,8 +23,7 @@ pub struct PolicyFile {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Stored {
-    #[serde(default)]
-    defaults: Settings,
+    defaults: Option<Settings>,
     #[serde(default)]
     tables: BTreeMap<Spanned<String>, Settings>,
 }
@@ -81,9 +80,13 @@ macro_rules! parsed {
 }
 
 parsed!(Age(Duration), parse::age);
-parsed!(When(Cutoff), parse::cutoff);
+parsed!(When(Cutoff), when);
 parsed!(Size(u64), parse::size);
 parsed!(Percent(f64), percent);
+
+fn when(text: &str) -> Result<Cutoff, String> {
+    parse::cutoff(text).map_err(|error| format!("{error}. A date is written as 2024-06-01"))
+}
 
 fn percent(text: &str) -> Result<f64, &'static str> {
     let percent = text.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
@@ -111,6 +114,12 @@ impl PolicyFile {
             let (message, hint) = explain(error.message());
             at(error.span().map_or(0, |span| span.start), &message).with_hint(hint)
         })?;
+        // Tables would fall back to their own retention, which may keep less than the lost policy did.
+        if stored.defaults.is_none() && stored.tables.is_empty() {
+            return Err(PortError::new(ErrorKind::Config, file, "the policy is empty").with_hint(
+                "Restore it. To go by each table's properties, write a bare [defaults] section.",
+            ));
+        }
         let mut sections = Vec::from_iter(stored.tables);
         sections.sort_by_key(|(pattern, _)| pattern.span().start);
         let compile = |(text, settings): (Spanned<String>, Settings)| {
@@ -118,7 +127,7 @@ impl PolicyFile {
             Ok((pattern.map_err(|error| at(text.span().start, &error.to_string()))?, settings))
         };
         let overrides = sections.into_iter().map(compile).collect::<Result<_, PortError>>()?;
-        Ok(Self { defaults: stored.defaults, overrides })
+        Ok(Self { defaults: stored.defaults.unwrap_or_default(), overrides })
     }
 
     /// The patterns of its overrides.
@@ -209,6 +218,7 @@ mod tests {
     fn mistakes_name_their_line() {
         for (text, start) in [
             ("[defaults]\n\nretain_last = 3", "p.toml, line 3: unknown key `retain_last`"),
+            ("# lost\n", "p.toml: the policy is empty"),
             ("[default]", "p.toml, line 1: unknown key `default`"),
             ("#\n[tables.db.orders]\nskip = true", "p.toml, line 2: unknown key `orders`"),
             ("[defaults]\nolder-than = 7", "p.toml, line 2: \"7\": a bare number is ambiguous"),

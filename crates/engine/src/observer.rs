@@ -72,7 +72,7 @@ pub trait Observer: Send + Sync {
     /// A garbage file has met its outcome.
     fn file(&self, file: FileRef<'_>, outcome: Outcome<'_>) {}
 
-    /// [`maintain`](crate::maintain) has planned these files, and does not delete them in this run.
+    /// [`maintain`](crate::maintain()) has planned these files, and does not delete them in this run.
     fn planned(&self, garbage: &Garbage) {}
 
     /// See [`Notice`].
