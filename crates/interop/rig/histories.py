@@ -203,13 +203,16 @@ class Settings:
         free = [s["snapshot-id"] for s in metadata["snapshots"] if s["snapshot-id"] not in heads]
         # On a snapshot's very millisecond and just after it, to pin down the comparison.
         edge = chance.choice(times[len(times) // 2 :]) + chance.choice([0, 1])
-        return cls(
+        settings = cls(
             older_than_ms=chance.choice([None, edge, edge, max(times) + 1, max(times) + 1]),
             retain_last=chance.choice([None, None, 1, 2, 3]),
             snapshot_ids=chance.sample(free, min(len(free), chance.choice([0, 0, 0, 1, 2]))),
             cleanup=chance.choice(["all"] * 8 + ["metadata", "none"]),
             clean_expired_metadata=chance.random() < 0.4,
         )
+        # Together these two are a known difference, which test_java_differences.py pins down.
+        settings.clean_expired_metadata &= not settings.snapshot_ids
+        return settings
 
     def flags(self) -> list[str]:
         flags = [f"--cleanup={self.cleanup}", *(f"--snapshot-id={id}" for id in self.snapshot_ids)]

@@ -81,3 +81,24 @@ def test_h25_a_missing_expired_manifest_stops_the_run(twins, calve):
     assert len(ours.snapshot_ids()) == 2
     calve("expire", ours.location(), "--skip-missing", *EXPIRE_ALL)
     assert ours.rows() == {ours.head(): [1]}
+
+
+def test_the_schema_of_a_snapshot_expired_by_id_goes_one_run_sooner(twins, calve):
+    for table in twins:
+        table.append([1])
+        table("Edits.addColumn", name="note")
+        table.append([2])
+    theirs, ours = twins
+
+    def schemas(table):
+        return [schema["schema-id"] for schema in table.metadata()["schemas"]]
+
+    # Java counts the snapshot as retained, since it is young, although it removes it.
+    theirs("Tables.expire", snapshot_ids=theirs.snapshot_ids()[:1], clean_expired_metadata=True)
+    assert (theirs.snapshot_ids(), schemas(theirs)) == ([theirs.head()], [0, 1])
+    theirs("Tables.expire", clean_expired_metadata=True)
+    first = f"--snapshot-id={ours.snapshot_ids()[0]}"
+    calve("expire", ours.location(), first, "--clean-expired-metadata", "--yes")
+
+    assert schemas(ours) == schemas(theirs) == [1]
+    assert ours.rows() == {ours.head(): [1, 2]}
