@@ -14,7 +14,7 @@ OFFLINE = {
     "AWS_REGION": "us-east-1",
     "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
 }
-# These files lie far from the tables that they describe, which calve can only tell once it has loaded one.
+# These files lie far from their tables, which calve can only tell once it has loaded one.
 LOADED = "the table keeps them in"
 
 

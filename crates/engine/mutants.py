@@ -2,8 +2,8 @@
 
 Usage, from the root of a scratch checkout: python3 crates/engine/mutants.py [WORD...]
 
-Only mutants whose name holds one of the words run. Cargo's usual variables apply, and an optimised test
-profile pays off: CARGO_PROFILE_TEST_OPT_LEVEL=1.
+Only mutants whose name holds one of the words run. Cargo's usual variables apply, and an
+optimised test profile pays off: CARGO_PROFILE_TEST_OPT_LEVEL=1.
 """
 
 import os
@@ -181,7 +181,8 @@ MUTANTS = [
         "engine/src/view.rs",
         "let loaded_ms = self.clock.now_ms();",
         "let loaded_ms = self.clock.now_ms();"
-        "let early = match &self.journal { Some(it) => self.retrying(|| it.entries()).await?, None => Vec::new() };",
+        "let early = match &self.journal {"
+        "Some(it) => self.retrying(|| it.entries()).await?, None => Vec::new() };",
     ),
     Mutant(
         "rule 6: no look at the folder after the create",
@@ -197,8 +198,9 @@ SECOND_EDITS = {
     "rule 1: a saved snapshot's manifests count as read": (
         "core/src/planner/retained.rs",
         "fn insert_manifest(",
-        "pub fn pretend_read(&mut self, rows: &[&ManifestFile]) { for row in rows { self.manifests.insert("
-        "row.path.clone(), Entry { item: (*row).clone(), need: Need::Required, state: State::Read(u64::MAX) }); } }"
+        "pub fn pretend_read(&mut self, rows: &[&ManifestFile]) { for row in rows {"
+        "let (item, need, state) = ((*row).clone(), Need::Required, State::Read(u64::MAX));"
+        "self.manifests.insert(row.path.clone(), Entry { item, need, state }); } }"
         "fn insert_manifest(",
     ),
     "rule 5: intents are listed before the table is loaded": (
