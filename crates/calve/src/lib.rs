@@ -29,6 +29,7 @@ mod open;
 pub mod parse;
 mod policy;
 pub mod saved;
+mod siblings;
 pub mod sql;
 
 pub use atomic::write_atomically;

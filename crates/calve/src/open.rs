@@ -92,7 +92,9 @@ impl Catalog {
 
     /// Opens a table, as [`load`] does.
     pub async fn load(&self, table: &TableName) -> Result<(Table, TableMetadata), Error> {
-        self.options.wire(self.catalog.open(table).await?)
+        let (opened, metadata) = self.options.wire(self.catalog.open(table).await?)?;
+        let siblings = crate::siblings::SameNamespace { catalog: self.catalog.clone(), table: table.clone() };
+        Ok((opened.with_siblings(Arc::new(siblings)), metadata))
     }
 }
 

@@ -18,9 +18,7 @@ impl Exit {
     pub(crate) fn state(self) -> &'static str {
         match self {
             Self::Done | Self::Failed | Self::Usage | Self::Refused => "Nothing changed.",
-            Self::Incomplete => {
-                "The run is incomplete; what it did is safe, and running it again finishes it."
-            }
+            Self::Incomplete => "The table changed or files were deleted, but work is left.",
             Self::Unknown => "The table may have changed. No file was deleted.",
         }
     }
@@ -46,7 +44,8 @@ impl Failure {
 
     /// The same failure in a run that had already changed something.
     pub(crate) fn after_change(self) -> Self {
-        Self { exit: self.exit.max(Exit::Incomplete), ..self }
+        let hint = self.hint.or_else(|| Some("Run the same command again to finish.".into()));
+        Self { exit: self.exit.max(Exit::Incomplete), hint, ..self }
     }
 }
 
@@ -129,6 +128,9 @@ fn remedy(refusal: &Refusal) -> &'static str {
             "The list or one of its manifests may be truncated: restore it. If you are sure that the \
              writer got its totals wrong, add --ignore-summary-totals."
         }
+        Refusal::RefsUnchecked(_) => "If no branch or tag is missing, run it again with --skip-ref-check.",
+        Refusal::MetadataFolderUnmapped { .. } => "Add a --map-path for that folder too.",
+        Refusal::SizesUnknown => "Give the inventory a size column, or use --max-files.",
         Refusal::TableReplaced => {
             "Check that the name still means the table that you want, and run it again."
         }

@@ -40,7 +40,7 @@ impl Session {
         tokio::select! {
             biased;
             result = pin!(command) => result,
-            _ = second_signal => Err(Failure::new(Exit::Incomplete, "interrupted twice")),
+            _ = second_signal => Err(Failure::new(self.terminal.exit_if_dropped(), "interrupted twice")),
         }
     }
 

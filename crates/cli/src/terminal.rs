@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use calve::Phase;
 use console::{Color, style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::{Map, Value, json};
@@ -22,6 +23,8 @@ pub(crate) struct Terminal {
     pub(crate) verbose: bool,
     bar: ProgressBar,
     warnings: Mutex<Vec<String>>,
+    /// The exit code if the run were dropped now.
+    if_dropped: Mutex<Exit>,
 }
 
 impl Terminal {
@@ -35,7 +38,21 @@ impl Terminal {
             verbose: args.verbose > 0,
             bar,
             warnings: Mutex::default(),
+            if_dropped: Mutex::new(Exit::Failed),
         }
+    }
+
+    pub(crate) fn note_phase(&self, phase: Phase) {
+        let mut exit = self.if_dropped.lock().unwrap_or_else(PoisonError::into_inner);
+        match phase {
+            Phase::Commit if *exit == Exit::Failed => *exit = Exit::Unknown,
+            Phase::Delete => *exit = Exit::Incomplete,
+            _ => {}
+        }
+    }
+
+    pub(crate) fn exit_if_dropped(&self) -> Exit {
+        *self.if_dropped.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn start_progress(&self, what: &'static str, steps: Option<u64>) {

@@ -44,6 +44,7 @@ impl Watcher {
 
 impl Observer for Watcher {
     fn start(&self, phase: Phase, steps: Option<u64>) {
+        self.terminal.note_phase(phase);
         let what = match phase {
             Phase::ReadLists => "Reading manifest lists",
             Phase::ReadManifests => "Reading manifests",
@@ -92,6 +93,12 @@ impl Observer for Watcher {
             Notice::NotTidied(error) => format!("cannot tidy up after an interrupted commit: {error}"),
             Notice::UnreadableMetadata(error) => {
                 format!("keeping a metadata file whose owner is unknown: {error}")
+            }
+            Notice::ShortExpiredList(shortfall) => {
+                format!("{shortfall}; if the list is truncated, a sweep will find its files")
+            }
+            Notice::SiblingUnchecked(error) => {
+                format!("cannot check for a table that shares the location: {error}")
             }
             other => format!("{other:?}"),
         };

@@ -32,12 +32,13 @@ pub struct PortError {
     subject: String,
     message: String,
     hint: Option<String>,
+    table_uuid: Option<Box<str>>,
 }
 
 impl PortError {
     /// Neither `subject` nor `message` may hold a secret.
     pub fn new(kind: ErrorKind, subject: impl Into<String>, message: impl Display) -> Self {
-        Self { kind, subject: subject.into(), message: message.to_string(), hint: None }
+        Self { kind, subject: subject.into(), message: message.to_string(), hint: None, table_uuid: None }
     }
 
     /// The file at `path` does not exist.
@@ -55,6 +56,15 @@ impl PortError {
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self
+    }
+
+    pub(crate) fn of_table(self, table_uuid: Option<String>) -> Self {
+        Self { table_uuid: table_uuid.map(|uuid| uuid.to_ascii_lowercase().into()), ..self }
+    }
+
+    /// For a metadata file that cannot be parsed, the table that it still says it belongs to.
+    pub(crate) fn table_uuid(&self) -> Option<&str> {
+        self.table_uuid.as_deref()
     }
 
     /// What kind of failure this is.

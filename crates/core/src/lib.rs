@@ -28,7 +28,7 @@ pub use files::{
 };
 pub use intent::*;
 pub use key_space::KeySpace;
-pub use limits::{FileTotals, Limit, Limits, Tally, check_clock, check_same_table};
+pub use limits::{FileTotals, Limit, Limits, Tally, check_clock, check_metadata_folder, check_same_table};
 pub use metadata::*;
 pub use paths::{Location, PathMap, PathRules, Roots};
 pub use planner::{CleanupLevel, KeptReason, SnapshotRoot};

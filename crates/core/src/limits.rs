@@ -1,6 +1,8 @@
 //! Sizes of plans, and the guards on them.
 
-use crate::{FileKind, Refusal, TableMetadata};
+use std::borrow::Cow;
+
+use crate::{FileKind, PathRules, Refusal, TableMetadata};
 
 /// A number of files and their size.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -123,6 +125,17 @@ pub fn check_clock(host_ms: i64, store_ms: Option<i64>) -> Result<(), Refusal> {
     match store_ms.map(|store_ms| host_ms.saturating_sub(store_ms)) {
         Some(ahead_ms) if ahead_ms > TOLERANCE_MS => Err(Refusal::ClockAhead { ahead_ms }),
         _ => Ok(()),
+    }
+}
+
+/// Refuses to commit to a mapped copy whose new metadata files would land in the original's folder.
+pub fn check_metadata_folder(metadata: &TableMetadata, rules: &PathRules) -> Result<(), Refusal> {
+    let is_mapped = |folder: &str| matches!(rules.map.resolve(folder), Cow::Owned(_));
+    let folder = metadata.metadata_folder();
+    if is_mapped(metadata.location()) && !is_mapped(&folder) {
+        Err(Refusal::MetadataFolderUnmapped { folder })
+    } else {
+        Ok(())
     }
 }
 

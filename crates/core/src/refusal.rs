@@ -1,6 +1,6 @@
 //! The safety guards, as values.
 
-use crate::{IntentProblem, Limit, SnapshotId};
+use crate::{IntentProblem, Limit, PortError, SnapshotId};
 
 /// A guard that stopped a run.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -143,6 +143,18 @@ pub enum Refusal {
         /// What is wrong with it.
         problem: IntentProblem,
     },
+    /// A REST commit may have dropped a ref, and the version that would show it is out of reach.
+    #[error("cannot check that the catalog dropped no ref with the expired snapshots: {0}")]
+    RefsUnchecked(PortError),
+    /// The table's location is mapped to a copy, but new metadata files would go to the original.
+    #[error("the table's location is mapped, but it writes its metadata files to {folder}, which is not")]
+    MetadataFolderUnmapped {
+        /// As recorded.
+        folder: String,
+    },
+    /// A limit on bytes cannot be checked.
+    #[error("the inventory has no sizes, so a limit on bytes cannot be checked")]
+    SizesUnknown,
     /// By this host's clock, everything looks older than it is.
     #[error("this host's clock is {} minutes ahead of the store's", ahead_ms / 60_000)]
     ClockAhead {

@@ -1,6 +1,6 @@
 //! Watching a run.
 
-use calve_core::{FileRef, KeptReason, PortError};
+use calve_core::{FileRef, KeptReason, PortError, Refusal};
 
 use crate::Garbage;
 
@@ -38,11 +38,13 @@ pub enum Outcome<'a> {
 }
 
 /// Something that did not stop a run, but that its user should hear.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Notice {
     /// This file of an expiring snapshot is missing, so the files that only it names stay as orphans.
     SkippedMissing(String),
+    /// The list of an expiring snapshot may be truncated, so files that only it named would stay as orphans.
+    ShortExpiredList(Refusal),
     /// Another writer committed first, and the commit is tried again.
     Conflict,
     /// The incremental strategy does not apply, so the reachable one is used.
@@ -52,10 +54,12 @@ pub enum Notice {
         /// That intent.
         intent_id: String,
     },
-    /// The version that a commit replaced cannot be read, so a ref that it dropped would go unnoticed.
+    /// The version that a commit replaced is unknown, so a ref that it dropped goes unnoticed.
     RefsUnchecked(PortError),
     /// A metadata file in the swept location cannot be parsed, so its owner is unknown and it stays.
     UnreadableMetadata(PortError),
+    /// A sweep cannot tell whether other tables of the catalog keep files where it looks.
+    SiblingUnchecked(PortError),
     /// What an interrupted commit left behind could not be tidied; a sweep will find it.
     NotTidied(PortError),
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use calve_core::{
     Bounds, Clock, Committer, FileDeleter, FileLister, Journal, ManifestReader, ManifestWriter,
-    MetadataSource, PathRules, PortError, RetryPolicy, TableMetadata, check_same_table,
+    MetadataSource, PathRules, PortError, RetryPolicy, Siblings, TableMetadata, check_same_table,
 };
 
 use crate::{Cancel, Error, Observer, SystemClock};
@@ -27,6 +27,7 @@ pub struct Table {
     pub(crate) committer: Option<Arc<dyn Committer>>,
     pub(crate) journal: Option<Arc<dyn Journal>>,
     pub(crate) lister: Option<Arc<dyn FileLister>>,
+    pub(crate) siblings: Option<Arc<dyn Siblings>>,
     pub(crate) writer: Option<Arc<dyn ManifestWriter>>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) observer: Arc<dyn Observer>,
@@ -59,6 +60,7 @@ impl Table {
             committer: None,
             journal: None,
             lister: None,
+            siblings: None,
             writer: None,
             clock: Arc::new(SystemClock),
             observer: Arc::new(()),
@@ -95,6 +97,12 @@ impl Table {
     #[must_use]
     pub fn with_writer(self, writer: Arc<dyn ManifestWriter>) -> Self {
         Self { writer: Some(writer), ..self }
+    }
+
+    /// Lets a sweep check for other tables that keep files where it looks.
+    #[must_use]
+    pub fn with_siblings(self, siblings: Arc<dyn Siblings>) -> Self {
+        Self { siblings: Some(siblings), ..self }
     }
 
     /// Deletes through another deleter, such as a [closure](calve_core::deleter_fn).

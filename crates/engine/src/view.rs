@@ -95,6 +95,14 @@ impl Table {
         result
     }
 
+    /// Checks this host's clock against the store's, by writing an empty intent.
+    pub(crate) async fn check_clock(&self, metadata: &TableMetadata) -> Result<(), Error> {
+        let probe = Intent::new(self.new_id(), metadata, &self.rules, self.clock.now_ms());
+        self.declare(&probe).await?;
+        self.withdraw(&probe).await;
+        Ok(())
+    }
+
     pub(crate) async fn remove_intent(&self, id: &str) -> Result<(), PortError> {
         let Some(journal) = &self.journal else { return Ok(()) };
         self.retrying(|| journal.remove(id)).await

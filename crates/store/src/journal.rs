@@ -9,6 +9,7 @@ use crate::local::{self, off_reactor};
 use crate::storage::is_local;
 
 const READS_IN_FLIGHT: usize = 8;
+const LISTINGS: usize = 5;
 
 pub(crate) struct FolderJournal {
     pub(crate) storage: Storage,
@@ -25,21 +26,8 @@ impl FolderJournal {
         Ok(format!("{}{id}.json", self.prefix))
     }
 
-    async fn entry(&self, file: ListedFile) -> Result<Option<JournalEntry>, PortError> {
-        let id = file.path.strip_prefix(&self.prefix).and_then(|name| name.strip_suffix(".json"));
-        // Copying a table leaves hidden companions, such as macOS's `._x.json`.
-        let Some(id) = id.filter(|id| self.path(id).is_ok()).map(str::to_owned) else { return Ok(None) };
-        match self.storage.read(&file.path).await {
-            Ok(content) => Ok(Some(JournalEntry::new(id, file.path, content.into(), file.modified_ms))),
-            Err(error) if error.is_not_found() => Ok(None),
-            Err(error) => Err(error),
-        }
-    }
-}
-
-#[async_trait]
-impl Journal for FolderJournal {
-    async fn entries(&self) -> Result<Vec<JournalEntry>, PortError> {
+    /// `None` if a listed entry has vanished.
+    async fn read_all(&self) -> Result<Option<Vec<JournalEntry>>, PortError> {
         let pages: Vec<_> = self.storage.list_delimited(&self.prefix, "/").try_collect().await?;
         let mut files = Vec::new();
         for page in pages {
@@ -49,7 +37,36 @@ impl Journal for FolderJournal {
         }
         files.sort_by(|a, b| a.path.cmp(&b.path));
         let entries = stream::iter(files).map(|file| self.entry(file)).buffered(READS_IN_FLIGHT);
-        Ok(entries.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+        match entries.try_collect::<Vec<_>>().await {
+            Ok(entries) => Ok(Some(entries.into_iter().flatten().collect())),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn entry(&self, file: ListedFile) -> Result<Option<JournalEntry>, PortError> {
+        let id = file.path.strip_prefix(&self.prefix).and_then(|name| name.strip_suffix(".json"));
+        // Copying a table leaves hidden companions, such as macOS's `._x.json`.
+        let Some(id) = id.filter(|id| self.path(id).is_ok()).map(str::to_owned) else { return Ok(None) };
+        let content = self.storage.read(&file.path).await?;
+        Ok(Some(JournalEntry::new(id, file.path, content.into(), file.modified_ms)))
+    }
+}
+
+#[async_trait]
+impl Journal for FolderJournal {
+    async fn entries(&self) -> Result<Vec<JournalEntry>, PortError> {
+        // One that vanishes may have been replaced by one that the listing came too early for.
+        for _ in 0..LISTINGS {
+            if let Some(entries) = self.read_all().await? {
+                return Ok(entries);
+            }
+        }
+        Err(PortError::new(
+            ErrorKind::Transient,
+            &self.prefix,
+            "its entries keep vanishing while they are read",
+        ))
     }
 
     async fn write(&self, id: &str, content: &[u8]) -> Result<(), PortError> {

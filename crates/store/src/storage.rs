@@ -146,7 +146,7 @@ impl Storage {
         }
         let groups = match self.router.group(paths).await {
             Ok(groups) => groups,
-            Err(error) => return vec![Err(error); paths.len()],
+            Err(error) => return vec![Err(of_whole_store(error)); paths.len()],
         };
         let requests = groups.iter().map(|group| async move {
             let group: &Vec<&str> = &group.iter().map(|&index| paths[index]).collect();
@@ -154,7 +154,7 @@ impl Storage {
             let outcomes = self.router.call_judged(group[0], delete, |outcomes| {
                 outcomes.iter().flatten().any(|outcome| outcome.as_ref().is_err_and(is_denied))
             });
-            outcomes.await.unwrap_or_else(|error| vec![Err(error); group.len()])
+            outcomes.await.unwrap_or_else(|error| vec![Err(of_whole_store(error)); group.len()])
         });
         let outcomes = futures::future::join_all(requests).await.into_iter().flatten();
         let mut outcomes: Vec<_> = groups.iter().flatten().zip(outcomes).collect();
@@ -183,6 +183,15 @@ impl fmt::Debug for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Storage").finish_non_exhaustive()
     }
+}
+
+/// From a deleter, `Refused` says that one key cannot be named, and the cleanup goes on without it.
+fn of_whole_store(error: PortError) -> PortError {
+    if error.kind() != ErrorKind::Refused {
+        return error;
+    }
+    let failure = PortError::new(ErrorKind::Config, error.subject(), error.message());
+    error.hint().into_iter().fold(failure, PortError::with_hint)
 }
 
 pub(crate) fn is_local(path: &str) -> bool {

@@ -11,6 +11,17 @@ pub(super) fn sqlite_file(uri: &str) -> Result<std::path::PathBuf, PortError> {
 
     let is_jdbc = uri.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("jdbc:"));
     let rest = uri.splitn(if is_jdbc { 3 } else { 2 }, ':').last().unwrap_or_default();
+    if rest
+        .strip_prefix("//")
+        .and_then(|rest| rest.split('/').next())
+        .is_some_and(|login| login.contains('@'))
+    {
+        return Err(config(
+            "--catalog",
+            "an SQLite database with a password is not supported",
+            "Name a plain one: sqlite:////path/to.db",
+        ));
+    }
     let path = if is_jdbc { rest } else { rest.strip_prefix("///").unwrap_or(rest.trim_start_matches("//")) };
     let path = path.strip_prefix("file:").unwrap_or(path);
     let bare = path.split_once('?').map_or(path, |(bare, _)| bare);

@@ -1,7 +1,10 @@
 use std::time::Duration;
 
 use calve::saved::{Grant, Target};
-use calve::{CleanupLevel, Cutoff, ExpireOptions, ExpiryPlan, Removal, SnapshotId, Strategy, Table};
+use calve::{
+    CleanupLevel, Cutoff, ExpireOptions, ExpiryPlan, IntentState, Removal, ResumeOptions, ResumePlan,
+    SnapshotId, Strategy, Table,
+};
 use clap::{Args, ValueEnum};
 
 use super::apply;
@@ -51,6 +54,9 @@ pub(crate) struct Expire {
     /// Go on when a snapshot's summary counts more files than its manifests hold
     #[arg(long)]
     ignore_summary_totals: bool,
+    /// Go on when it cannot be checked that a REST catalog dropped no ref
+    #[arg(long)]
+    skip_ref_check: bool,
     #[command(flatten)]
     consent: ConsentArgs,
     #[command(flatten)]
@@ -68,7 +74,7 @@ pub(crate) struct Expire {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Level {
-    /// Delete no file
+    /// Delete none of their files
     None,
     /// Delete manifests, manifest lists and statistics
     Metadata,
@@ -137,6 +143,7 @@ impl Expire {
         options.clean_expired_metadata = self.clean_expired_metadata;
         options.skip_missing = self.skip_missing;
         options.ignore_summary_totals = self.ignore_summary_totals;
+        options.skip_ref_check = self.skip_ref_check;
         options
     }
 }
@@ -156,8 +163,20 @@ pub(super) async fn conclude(
         watcher.finish_list(report.deferred.as_ref());
         expiry::report(output, &report);
     } else {
+        let earlier = due_cleanups(table, &plan).await?;
         watcher.list_planned(plan.garbage())?;
-        expiry::preview(output, &plan, table.is_read_only());
+        earlier.iter().try_for_each(|earlier| watcher.list_planned(earlier.garbage()))?;
+        expiry::preview(output, &plan, earlier.as_ref(), table.is_read_only());
     }
     Ok(())
+}
+
+/// The earlier cleanups that applying `plan` would also finish.
+pub(super) async fn due_cleanups(table: &Table, plan: &ExpiryPlan) -> Result<Option<ResumePlan>, Failure> {
+    if plan.intents().iter().all(|pending| pending.state != IntentState::Due) {
+        return Ok(None);
+    }
+    let mut options = ResumeOptions::default();
+    options.ignore_summary_totals = plan.options().ignore_summary_totals;
+    Ok(Some(table.resume(&options).await?))
 }

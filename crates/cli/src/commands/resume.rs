@@ -17,6 +17,9 @@ pub(crate) struct Resume {
     /// Go on when a snapshot's summary counts more files than its manifests hold
     #[arg(long)]
     ignore_summary_totals: bool,
+    /// Go on when it cannot be checked that a REST catalog dropped no ref
+    #[arg(long)]
+    skip_ref_check: bool,
     #[command(flatten)]
     consent: ConsentArgs,
     #[command(flatten)]
@@ -38,6 +41,7 @@ impl Resume {
 
         let mut options = ResumeOptions::default();
         options.ignore_summary_totals = self.ignore_summary_totals;
+        options.skip_ref_check = self.skip_ref_check;
         let plan = table.resume(&options).await?;
         if self.consent.yes {
             let report = plan.apply().await?;

@@ -99,7 +99,8 @@ impl Run {
             report.cleanup.deletions.deleted
         } else {
             self.watcher.list_planned(plan.garbage())?;
-            expiry::preview(&mut self.output, &plan, false);
+            let earlier = super::expire::due_cleanups(&self.table, &plan).await?;
+            expiry::preview(&mut self.output, &plan, earlier.as_ref(), false);
             *plan.garbage().totals()
         };
         rows::record(&mut self.output, &calve::sql::expiry_columns(&files));

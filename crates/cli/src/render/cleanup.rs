@@ -20,7 +20,8 @@ pub(crate) fn deletions(output: &mut Output, deletions: &Deletions) -> Option<Fa
     let first = Failure::from(deletions.failures.first()?.clone());
     let message =
         format!("{} could not be deleted, such as {}", words::files(deletions.failed), first.message);
-    let hint = first.hint.map(|hint| hint + " ").unwrap_or_default() + "--list names every file.";
+    let hint =
+        first.hint.map(|hint| hint + " ").unwrap_or_default() + "Then run it again. --list names every file.";
     Some(Failure::new(Exit::Incomplete, message).with_hint(hint))
 }
 

@@ -1,6 +1,6 @@
 //! An expiry's plan and its result.
 
-use calve::{ExpiryPlan, ExpiryReport, IntentState, KeepRule, RefKind, Removal, Status};
+use calve::{ExpiryPlan, ExpiryReport, IntentState, KeepRule, RefKind, Removal, ResumePlan, Status};
 use serde_json::{Value, json};
 
 use super::{cleanup, files, intents, words};
@@ -73,9 +73,18 @@ pub(crate) fn removal(output: &mut Output, removal: &Removal, verb: &str) {
     }
 }
 
-pub(crate) fn preview(output: &mut Output, plan: &ExpiryPlan, is_read_only: bool) {
+pub(crate) fn preview(
+    output: &mut Output,
+    plan: &ExpiryPlan,
+    earlier: Option<&ResumePlan>,
+    is_read_only: bool,
+) {
     removal(output, plan.removal(), "to remove");
     files::planned(output, plan.garbage());
+    let earlier = earlier.map(|earlier| *earlier.garbage().totals()).unwrap_or_default();
+    files::table(output, "From earlier cleanups", &earlier);
+    let totals = plan.garbage().totals().plus(&earlier);
+    output.field("files", files::json(&totals));
     intents::list(output, plan.intents());
 
     let mut actions = Vec::new();
@@ -84,7 +93,7 @@ pub(crate) fn preview(output: &mut Output, plan: &ExpiryPlan, is_read_only: bool
         0 => actions.push("edit the metadata".to_owned()),
         count => actions.push(format!("expire {}", words::count(count, "snapshot"))),
     }
-    let garbage = plan.garbage().totals().total();
+    let garbage = totals.total();
     if garbage.count > 0 {
         actions.push(format!("delete {}", words::files(garbage)));
     }

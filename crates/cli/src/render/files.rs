@@ -91,6 +91,7 @@ pub(crate) fn kept(output: &mut Output, kept: &[(KeptReason, Tally)]) {
         let remedy = match reason {
             KeptReason::NotOwned => " --list names them, and --allow-root lets calve delete there.",
             KeptReason::NotShown => " A sweep with `calve orphans` finds whatever is left of it.",
+            KeptReason::BehindLink => " If the link is the table's own, give it as --allow-root.",
             _ => "",
         };
         output.line(format!("Keeping {}: {reason}.{remedy}", words::files(*tally)));

@@ -1,6 +1,6 @@
 //! Unfinished cleanups, and what each one waits for.
 
-use calve::{CleanupLevel, Intent, IntentState, PendingIntent, RefKind};
+use calve::{CleanupLevel, Intent, IntentProblem, IntentState, PendingIntent, RefKind};
 use serde_json::{Value, json};
 
 use super::words::{self, shell_word};
@@ -110,6 +110,9 @@ pub(crate) fn failure(intents: &[PendingIntent]) -> Option<Failure> {
     let first_choice = match pending.state {
         IntentState::NeedsRights => "If you trust those flags, add them",
         IntentState::GcDisabled => "If no other table shares its files, set gc.enabled=true",
+        _ if matches!(pending.intent, Err(IntentProblem::Foreign(_))) => {
+            "If that table still exists, finish the intent there"
+        }
         _ => "If a newer calve wrote it, finish it with that",
     };
     let failure =

@@ -111,6 +111,47 @@ fn h26_a_failed_delete_exits_with_4_and_the_next_run_finishes() {
     assert!(table.files().is_disjoint(&garbage) && !table.root.join("metadata/_calve").exists());
 }
 
+#[cfg(unix)]
+#[test]
+fn h08_garbage_behind_a_link_stays_unless_the_link_is_allowed() {
+    for (flag, is_kept) in [("-q", true), ("--allow-root=orders/data", false)] {
+        let (copy, original) = (Fixture::new("v2"), Fixture::new("v2"));
+        fs::remove_dir_all(copy.root.join("data")).unwrap();
+        std::os::unix::fs::symlink(original.root.join("data"), copy.root.join("data")).unwrap();
+        let before = original.files();
+        copy.run(&format!("expire orders --older-than 0s --yes {flag}")).exits(0);
+        assert_eq!(original.files() == before, is_kept);
+    }
+}
+
+#[test]
+fn a_preview_shows_the_files_of_earlier_cleanups_that_are_due() {
+    let table = Fixture::new("v2");
+    table.run("expire orders --older-than 0s --grace 1s --yes").exits(0);
+    let is_due = || table.run("resume orders --json").json()["intents"][0]["state"] != "in_grace";
+    while !is_due() {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+    }
+    let preview = table.run("expire orders --cleanup none --json --list list").exits(0).json();
+    assert_eq!(listed(&table, "planned"), table.expected("deleted_files"));
+    assert_eq!(
+        table.run("expire orders --cleanup none --json --yes").exits(0).json()["files"],
+        preview["files"]
+    );
+}
+
+#[test]
+fn a_copy_never_commits_into_the_originals_metadata_folder() {
+    let table = Fixture::new("v2");
+    let original = table.scratch.path().join("original-metadata");
+    table.edit_metadata(|metadata| metadata["properties"]["write.metadata.path"] = original.to_str().into());
+    let before = table.files();
+    for command in ["expire orders --older-than 0s --yes", "merge-manifests orders --yes"] {
+        table.run(command);
+        assert!(table.files() == before && !original.exists(), "{command}");
+    }
+}
+
 #[test]
 fn checksum_sidecars_go_with_their_files() {
     let table = Fixture::new("v2");

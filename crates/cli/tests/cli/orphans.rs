@@ -121,6 +121,31 @@ fn h08_no_way_through_a_link_reaches_a_live_or_foreign_file() {
 
 #[cfg(unix)]
 #[test]
+fn h08_excluding_a_linked_folder_does_not_give_up_its_target() {
+    let table = Fixture::new("v2");
+    fs::rename(table.root.join("data"), table.root.join("real")).unwrap();
+    std::os::unix::fs::symlink("real", table.root.join("data")).unwrap();
+    let before = table.files();
+    table.run("orphans orders --yes --exclude data").exits(0);
+    assert_eq!(table.files(), before);
+}
+
+#[test]
+fn h01_metadata_that_cannot_be_parsed_stays_and_refuses_if_it_names_another_table() {
+    let table = Fixture::new("v2");
+    table.write("metadata/00001-a.metadata.json", "{");
+    let before = table.files();
+    table.run("orphans orders --yes").exits(0);
+    assert_eq!(table.files(), before);
+    table.write(
+        "metadata/00002-b.metadata.json",
+        r#"{"table-uuid": "other", "format-version": 2, "snapshots": [{}]}"#,
+    );
+    assert!(table.run("orphans orders").exits(3).stderr.contains("another table"));
+}
+
+#[cfg(unix)]
+#[test]
 fn h08_a_live_file_that_is_a_link_refuses_the_sweep() {
     let table = Fixture::new("v2");
     let live = table.files().into_iter().find(|file| file.starts_with("data/")).unwrap();

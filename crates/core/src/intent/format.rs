@@ -78,6 +78,22 @@ fn checksum(body: &RawValue) -> String {
     format!("{:016x}", xxh3_64(body.get().as_bytes()))
 }
 
+/// The snapshots that can still be made out in an unusable intent. They may protect files, never condemn them.
+pub(super) fn salvage(json: &[u8]) -> Vec<SnapshotRoot> {
+    #[derive(Deserialize)]
+    struct Outer {
+        intent: Inner,
+    }
+    #[derive(Deserialize)]
+    struct Inner {
+        snapshots: Vec<Snapshot>,
+        #[serde(default, rename = "encryption-keys")]
+        keys: Vec<EncryptedKey>,
+    }
+    let Ok(Outer { intent }) = serde_json::from_slice(json) else { return Vec::new() };
+    SnapshotRoot::gather(&intent.snapshots, [&[], &[]], |id| intent.keys.iter().find(|key| key.key_id == id))
+}
+
 impl Intent {
     /// The bytes to store.
     pub fn to_json(&self) -> Result<Vec<u8>, serde_json::Error> {

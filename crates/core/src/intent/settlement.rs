@@ -24,6 +24,8 @@ pub struct PendingIntent {
     pub intent: Result<Arc<Intent>, IntentProblem>,
     /// What it waits for.
     pub state: IntentState,
+    /// What a damaged or newer intent seems to hold.
+    salvaged: Vec<SnapshotRoot>,
 }
 
 /// What an intent waits for.
@@ -66,12 +68,28 @@ impl PendingIntent {
             _ if intent.id != entry.id => Err(IntentProblem::Damaged("its name is not its id".into())),
             _ => Ok(Arc::new(intent)),
         });
-        Self { id: entry.id.clone(), path: entry.path.clone(), intent, state: IntentState::Unusable }
+        let salvaged = match intent {
+            Ok(_) | Err(IntentProblem::Foreign(_)) => Vec::new(),
+            Err(_) => super::format::salvage(&entry.content),
+        };
+        Self {
+            id: entry.id.clone(),
+            path: entry.path.clone(),
+            intent,
+            state: IntentState::Unusable,
+            salvaged,
+        }
     }
 
     /// An intent that the caller already holds, stored at `path`.
     pub fn of(intent: Arc<Intent>, path: String) -> Self {
-        Self { id: intent.id.clone(), path, intent: Ok(intent), state: IntentState::Unusable }
+        Self {
+            id: intent.id.clone(),
+            path,
+            intent: Ok(intent),
+            state: IntentState::Unusable,
+            salvaged: Vec::new(),
+        }
     }
 }
 
@@ -182,13 +200,19 @@ impl Settlement {
             }
         }
 
+        // Their grace may still be running.
+        let salvaged = intents.iter().flat_map(|pending| &pending.salvaged);
+        let salvaged: Vec<_> = salvaged
+            .filter(|root| !current.contains(root.snapshot.id()) && !terms.contains_key(&root.snapshot.id()))
+            .cloned()
+            .collect();
         let (held, due): (Vec<_>, Vec<_>) = terms
             .into_values()
             .partition(|terms| terms.is_blocked || terms.deadline_ms > now_ms || is_forbidden(terms));
         Self {
             intents,
             due: due.into_iter().map(|terms| (terms.root.into_owned(), terms.level)).collect(),
-            held: held.into_iter().map(|terms| terms.root.into_owned()).collect(),
+            held: held.into_iter().map(|terms| terms.root.into_owned()).chain(salvaged).collect(),
         }
     }
 

@@ -30,7 +30,11 @@ impl TableMetadata {
     /// # Ok::<(), calve_core::PortError>(())
     /// ```
     pub fn parse(file: impl Into<String>, json: &[u8]) -> Result<Self, PortError> {
-        let file = file.into();
+        let uuid = || field("", &serde_json::from_slice(json).ok()?, "table-uuid").ok()?;
+        Self::read(file.into(), json).map_err(|error| error.of_table(uuid()))
+    }
+
+    fn read(file: String, json: &[u8]) -> Result<Self, PortError> {
         let json = json.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(json);
         let Document { raw, snapshots } =
             serde_json::from_slice(json).map_err(|e| diagnose(&file, json, &e))?;

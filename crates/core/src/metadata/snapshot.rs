@@ -91,6 +91,26 @@ impl Snapshot {
             .unwrap_or_default()
     }
 
+    /// The summary's `total-data-files` and `total-delete-files`, without building the rest of it.
+    pub(crate) fn file_totals(&self) -> [Option<u64>; 2] {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        struct Totals<'a> {
+            #[serde(borrow)]
+            total_data_files: Option<&'a RawValue>,
+            #[serde(borrow)]
+            total_delete_files: Option<&'a RawValue>,
+        }
+        #[derive(Deserialize)]
+        struct WithTotals<'a> {
+            #[serde(borrow)]
+            summary: Totals<'a>,
+        }
+        let Ok(WithTotals { summary }) = serde_json::from_str(self.json()) else { return [None; 2] };
+        [summary.total_data_files, summary.total_delete_files]
+            .map(|total| total?.get().trim_matches('"').parse().ok())
+    }
+
     /// The snapshot's whole JSON.
     pub fn json(&self) -> &str {
         self.0.1.get()

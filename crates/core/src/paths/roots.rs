@@ -11,6 +11,8 @@ use crate::TableMetadata;
 pub struct Roots {
     rules: PathRules,
     folders: Vec<(Store<'static>, String)>,
+    /// The same folders as text.
+    resolved: Vec<String>,
 }
 
 impl Roots {
@@ -18,6 +20,13 @@ impl Roots {
     pub fn for_expiry(metadata: &TableMetadata, rules: &PathRules) -> Self {
         let mut own =
             vec![metadata.location().to_owned(), metadata.data_folder(), metadata.metadata_folder()];
+        // Those within the location add nothing, and could be links that lead out of it.
+        let resolve = |folder: &str| rules.map.resolve(folder).into_owned();
+        own.retain(|folder| {
+            rules
+                .relative_to(&resolve(folder), &resolve(metadata.location()))
+                .is_none_or(|below| below.is_empty())
+        });
         // A copy's unmapped `write.data.path` still leads to the original's files.
         let is_mapped = |folder: &str| matches!(rules.map.resolve(folder), Cow::Owned(_));
         if is_mapped(metadata.location()) {
@@ -35,15 +44,16 @@ impl Roots {
         let own = recorded.iter().map(|folder| rules.map.resolve(folder));
         // The user may name a root as recorded or as found.
         let allowed = rules.allowed_roots.iter().flat_map(|root| [root.into(), rules.map.resolve(root)]);
-        let folders = own
-            .chain(allowed)
+        let resolved: Vec<_> = own.chain(allowed).map(Cow::into_owned).collect();
+        let folders = resolved
+            .iter()
             .filter_map(|folder| {
-                let location = Location::parse(&folder);
+                let location = Location::parse(folder);
                 let root = (rules.store(&location).to_static(), location.loose_path().into_owned());
                 (!location.is_relative()).then_some(root)
             })
             .collect();
-        Self { rules: rules.clone(), folders }
+        Self { rules: rules.clone(), folders, resolved }
     }
 
     /// Whether the resolved `path` is one of the roots or lies below one. A path with `..` never does.
@@ -54,6 +64,11 @@ impl Roots {
     /// Whether the resolved `path` names a file below one of the roots.
     pub fn owns(&self, path: &str) -> bool {
         !path.ends_with('/') && self.find(path, |rest| !rest.is_empty())
+    }
+
+    /// Each root that holds the resolved `path`, with the part of the path below it.
+    pub fn ways_to(&self, path: &str) -> impl Iterator<Item = (&str, String)> {
+        self.resolved.iter().filter_map(|root| Some((root.as_str(), self.rules.relative_to(path, root)?)))
     }
 
     fn find(&self, path: &str, accept: impl Fn(&str) -> bool) -> bool {

@@ -1,8 +1,10 @@
 //! Live paths, at 8 bytes each. A collision can only keep a file.
 
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
 use super::Pass;
-use crate::PathRules;
 use crate::paths::{PathKey, Store};
+use crate::{FileRef, Location, PathRules};
 
 /// The fingerprints of the live paths that fall in one [`Pass`].
 #[derive(Debug, Clone)]
@@ -10,6 +12,10 @@ pub struct LiveSet {
     rules: PathRules,
     pass: Pass,
     stores: Vec<(Store<'static>, Fingerprints)>,
+    /// The table's location as recorded, with a slash.
+    home: String,
+    /// Local files outside it, by name and size: a link or a second mount may make them files inside it.
+    strays: Fingerprints,
 }
 
 pub(crate) enum Liveness<'a> {
@@ -22,12 +28,36 @@ pub(crate) enum Liveness<'a> {
 impl LiveSet {
     /// An empty set.
     pub fn new(rules: &PathRules, pass: Pass) -> Self {
-        Self { rules: rules.clone(), pass, stores: Vec::new() }
+        Self {
+            rules: rules.clone(),
+            pass,
+            stores: Vec::new(),
+            home: String::new(),
+            strays: Fingerprints::default(),
+        }
+    }
+
+    pub(super) fn with_home(self, home: &str) -> Self {
+        Self { home: home.to_owned(), ..self }
+    }
+
+    /// Protects a data or delete file by its path, and if it is a local file outside the table, by its name too.
+    pub fn insert_file(&mut self, file: FileRef<'_>) {
+        self.insert(file.path);
+        if !file.path.starts_with(&self.home)
+            && Location::parse(&self.rules.map.resolve(file.path)).is_local()
+        {
+            self.strays.push(name_and_size(file));
+        }
+    }
+
+    pub(crate) fn has_namesake(&self, file: FileRef<'_>) -> bool {
+        !self.strays.values.is_empty() && file.kind.is_content() && self.strays.contains(name_and_size(file))
     }
 
     /// Protects the file recorded as `path`, under all of its spellings.
     pub fn insert(&mut self, path: &str) {
-        let Self { rules, pass, stores } = self;
+        let Self { rules, pass, stores, .. } = self;
         rules.for_each_key(path, |key| insert_key(stores, *pass, &key));
     }
 
@@ -42,6 +72,7 @@ impl LiveSet {
 
     /// Must come between the last insert and the next lookup.
     pub(crate) fn seal(&mut self) {
+        self.strays.seal();
         self.stores.iter_mut().for_each(|(_, fingerprints)| fingerprints.seal());
     }
 
@@ -57,6 +88,10 @@ impl LiveSet {
         }
         liveness
     }
+}
+
+fn name_and_size(file: FileRef<'_>) -> u64 {
+    xxh3_64_with_seed(file.path.rsplit('/').next().unwrap_or_default().as_bytes(), file.bytes)
 }
 
 fn insert_key(stores: &mut Vec<(Store<'static>, Fingerprints)>, pass: Pass, key: &PathKey<'_>) {

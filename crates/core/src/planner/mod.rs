@@ -20,7 +20,7 @@ pub use passes::Pass;
 pub use retained::{Need, Retained};
 pub use root::SnapshotRoot;
 pub use sieve::{DistinctBytes, KeptReason, Sieve, Verdict};
-pub use totals::check_entry_count;
+pub use totals::{check_entry_count, expired_shortfall};
 
 type FastMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 

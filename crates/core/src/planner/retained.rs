@@ -28,6 +28,7 @@ pub struct Retained {
     manifests: FastMap<String, Entry<ManifestFile>>,
     totals: Option<Vec<Total>>,
     spec_ids: BTreeSet<i32>,
+    home: String,
     pub(super) trusts_prefixes: bool,
 }
 
@@ -57,6 +58,7 @@ impl Retained {
             manifests: FastMap::default(),
             totals: check_totals.then(Vec::new),
             spec_ids: BTreeSet::new(),
+            home: String::new(),
             trusts_prefixes: false,
         }
     }
@@ -76,6 +78,7 @@ impl Retained {
 
     /// Retains all of `metadata` but the `expiring` snapshots and their statistics.
     pub fn add_table(&mut self, metadata: &TableMetadata, expiring: &HashSet<SnapshotId>) {
+        self.home = format!("{}/", metadata.location());
         self.protected.insert(metadata.file());
         self.protected.insert(&format!("{}/metadata/version-hint.text", metadata.location()));
         metadata.metadata_log().iter().for_each(|entry| self.protected.insert(&entry.metadata_file));
@@ -160,6 +163,11 @@ impl Retained {
             .0
     }
 
+    /// An empty set for the retained entries that fall in `pass`.
+    pub fn live_set(&self, pass: Pass) -> LiveSet {
+        LiveSet::new(&self.rules, pass).with_home(&self.home)
+    }
+
     /// The manifests that have not been read as retained.
     pub fn unread_manifests(&self) -> impl Iterator<Item = (&ManifestFile, Need)> {
         unread(&self.manifests)
@@ -195,7 +203,7 @@ impl Retained {
         live.seal();
         for file in garbage {
             let path = self.resolve(file);
-            if self.is_in(live, &path) {
+            if self.is_in(live, &path) || live.has_namesake(file) {
                 self.protected.insert_resolved(&path);
             }
         }

@@ -16,9 +16,12 @@ pub enum KeptReason {
     /// The same path is live under another scheme or authority, which may name the same store.
     #[error("the same path is live under {0}")]
     LiveElsewhere(String),
-    /// A live file outside the swept folder has the same name, and may be this one by another way.
+    /// A live file in another folder has the same name, and may be this one by another way.
     #[error("a live file in another folder has the same name")]
     Namesake,
+    /// A symbolic link leads to its folder, which may be another table's.
+    #[error("behind a symbolic link")]
+    BehindLink,
     /// The table came to reach it again after the plan was made.
     #[error("in use again since the plan was made")]
     Revived,
@@ -92,6 +95,9 @@ impl Sieve<'_> {
         }
         match elsewhere {
             Some(store) => Verdict::Kept(KeptReason::LiveElsewhere(store.to_string())),
+            None if self.roots.owns(&path) && self.live.has_namesake(file) => {
+                Verdict::Kept(KeptReason::Namesake)
+            }
             None if self.roots.owns(&path) => Verdict::Dead,
             None => Verdict::Kept(KeptReason::NotOwned),
         }

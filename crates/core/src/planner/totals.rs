@@ -1,6 +1,6 @@
 //! Completeness. Avro that is cut at a block boundary still looks whole, so count what was read.
 
-use crate::{ManifestContent, ManifestFile, PortError, Refusal, Snapshot};
+use crate::{ManifestContent, ManifestFile, Manifests, PortError, Refusal, Snapshot};
 
 /// Checks the number of live entries read from a manifest against its row in the list.
 pub fn check_entry_count(manifest: &ManifestFile, found: usize) -> Result<(), PortError> {
@@ -15,7 +15,13 @@ pub fn check_entry_count(manifest: &ManifestFile, found: usize) -> Result<(), Po
     }
 }
 
-/// One total of a retained snapshot's summary, against what its manifests hold.
+/// The total of an expired snapshot's summary that its list does not meet, as far as the list has counts.
+pub fn expired_shortfall(snapshot: &Snapshot, manifests: &Manifests) -> Option<Refusal> {
+    let rows: Vec<_> = manifests.rows.iter().enumerate().collect();
+    Total::unmet(snapshot, &rows).iter().find_map(|total| total.check(|_| None).err())
+}
+
+/// One total of a snapshot's summary, against what its manifests hold.
 #[derive(Debug)]
 pub(super) struct Total {
     snapshot: Snapshot,
@@ -29,9 +35,8 @@ pub(super) struct Total {
 impl Total {
     /// `rows` holds each manifest with its position. Totals that the list already meets are left out.
     pub(super) fn unmet(snapshot: &Snapshot, rows: &[(usize, &ManifestFile)]) -> Vec<Self> {
-        let summary = snapshot.summary();
-        let total = |(key, content)| {
-            let expected = summary.get(key)?.parse().ok()?;
+        let total = |((key, content), expected): (_, Option<u64>)| {
+            let expected = expected?;
             let mut total =
                 Self { snapshot: snapshot.clone(), key, expected, counted: 0, uncounted: Vec::new() };
             for (position, row) in rows.iter().filter(|(_, row)| row.content == content) {
@@ -44,7 +49,7 @@ impl Total {
         };
         let keys =
             [("total-data-files", ManifestContent::Data), ("total-delete-files", ManifestContent::Deletes)];
-        keys.into_iter().filter_map(total).collect()
+        keys.into_iter().zip(snapshot.file_totals()).filter_map(total).collect()
     }
 
     /// Passes while `entries` does not know one of the uncounted manifests.

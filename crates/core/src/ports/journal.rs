@@ -26,8 +26,8 @@ impl JournalEntry {
 /// Keeps one table's intents, so that a cleanup outlives its process. Every call is safe to retry.
 #[async_trait]
 pub trait Journal: Send + Sync {
-    /// Every entry whose write has returned. One that vanishes meanwhile is left out; any other
-    /// failure fails the call, which is never the same as an empty journal.
+    /// Every entry whose write has returned. If one vanishes meanwhile, list again: its successor was written
+    /// first, and must not be missed too. A failure is never the same as an empty journal.
     async fn entries(&self) -> Result<Vec<JournalEntry>, PortError>;
 
     /// Stores `content` whole or not at all, and durably. An id is only ever written with one content.

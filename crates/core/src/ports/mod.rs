@@ -9,6 +9,7 @@ mod journal;
 mod keys;
 mod lister;
 mod reader;
+mod siblings;
 mod writer;
 
 pub use catalog::{CommitOutcome, Committer, MetadataSource};
@@ -18,4 +19,5 @@ pub use journal::{Journal, JournalEntry};
 pub use keys::KeyUnwrapper;
 pub use lister::{FileLister, ListPage, ListStream, ListedFile};
 pub use reader::ManifestReader;
+pub use siblings::Siblings;
 pub use writer::ManifestWriter;

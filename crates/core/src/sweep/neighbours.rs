@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{OrphanOptions, Scope};
-use crate::{Refusal, TableMetadata};
+use crate::{PortError, Refusal, TableMetadata};
 
 /// The folders that mark another table format's root.
 const OTHER_FORMATS: [&str; 2] = ["_delta_log", ".hoodie"];
@@ -14,7 +14,7 @@ pub struct Neighbours<'a> {
     scope: &'a Scope,
     /// The resolved folders where the table keeps its own metadata files.
     own_folders: Vec<String>,
-    own_files: Vec<String>,
+    own_files: BTreeSet<String>,
     /// One metadata file, the last by name, from each other folder that has some.
     other_files: BTreeMap<String, String>,
     /// The roots of nested tables, relative to the sweep's. Empty means all of it.
@@ -35,20 +35,64 @@ impl<'a> Neighbours<'a> {
         Self { scope, own_folders, own_files, other_files, nested, other_format: None }
     }
 
-    /// The prefixes to look at besides the root. A sweep of one folder must still see who else is in the table.
-    pub fn prefixes_around(&self) -> Vec<String> {
-        let Some(below) = self.scope.rules.relative_to(&self.scope.root, &self.scope.location) else {
-            return Vec::new();
-        };
-        let mut prefixes = Vec::new();
-        let mut folder = self.scope.location.clone();
-        for step in below.split('/').filter(|step| !step.is_empty()) {
-            prefixes
-                .extend(["metadata"].iter().chain(&OTHER_FORMATS).map(|sign| format!("{folder}/{sign}/")));
-            folder = format!("{folder}/{step}");
+    /// The prefixes to list besides the root: a sweep of one folder must still see who else is in the table.
+    /// An inventory may leave out anything, so without `is_root_listed` the root's own signs are among them.
+    pub fn prefixes_around(&self, is_root_listed: bool) -> BTreeSet<String> {
+        let Scope { rules, root, location, .. } = self.scope;
+        let below = rules.relative_to(root, location).unwrap_or_default();
+        let above = below.match_indices('/').map(|(end, _)| format!("{location}/{}", &below[..end]));
+        let tables = above.chain([location.clone(), root.clone()]);
+        let signs = tables.flat_map(|table| {
+            ["metadata", OTHER_FORMATS[0], OTHER_FORMATS[1]].map(|sign| format!("{table}/{sign}/"))
+        });
+        let prefixes = signs.chain([format!("{}/", self.own_folders[0])]);
+        prefixes.filter(|prefix| !is_root_listed || rules.relative_to(prefix, root).is_none()).collect()
+    }
+
+    /// Refuses if `other`, which the catalog knows as `name`, keeps files where this sweep looks. One that lies
+    /// wholly below the root is skipped instead.
+    pub fn check_sibling(&mut self, name: &str, other: &TableMetadata) -> Result<(), Refusal> {
+        if self.overlaps(other) { Err(Refusal::Overlap { table: name.to_owned() }) } else { Ok(()) }
+    }
+
+    fn overlaps(&mut self, other: &TableMetadata) -> bool {
+        let Scope { rules, root, location: ours, .. } = self.scope;
+        let [location, data, metadata] = [other.location(), &other.data_folder(), &other.metadata_folder()]
+            .map(|folder| rules.map.resolve(folder).into_owned());
+        if self.scope.relative(&location).is_some() {
+            self.skip(&location);
         }
-        prefixes.retain(|prefix| !self.scope.rules.is_same(prefix, &self.scope.root));
-        prefixes
+        let is_swept = |folder: &String| match self.scope.relative(folder) {
+            Some(relative) => {
+                !self.is_nested(&format!("{relative}/")) && !self.scope.is_spared(folder, &relative)
+            }
+            None => rules.relative_to(root, folder).is_some(),
+        };
+        rules.is_same(&location, ours)
+            || rules.is_same(&location, root)
+            || [data, metadata].iter().any(is_swept)
+    }
+
+    /// Refuses if a metadata file that cannot be parsed still says that it is another table's.
+    pub fn check_unreadable(
+        &self,
+        path: &str,
+        error: &PortError,
+        current: &TableMetadata,
+        options: &OrphanOptions,
+    ) -> Result<(), Refusal> {
+        let is_ours = |uuid: &&str| Some(*uuid) == current.uuid() || options.ignores(uuid);
+        match error
+            .table_uuid()
+            .filter(|uuid| !is_ours(uuid) && self.own_files.contains(path) && self.is_in_location(path))
+        {
+            Some(uuid) => Err(Refusal::ForeignTable { uuid: uuid.to_owned(), path: path.to_owned() }),
+            None => Ok(()),
+        }
+    }
+
+    fn is_in_location(&self, path: &str) -> bool {
+        self.scope.rules.relative_to(path, &self.scope.location).is_some()
     }
 
     /// Takes note of a listed file.
@@ -56,7 +100,7 @@ impl<'a> Neighbours<'a> {
         let Some((folder, name)) = path.rsplit_once('/') else { return };
         if name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz") {
             if self.own_folders.iter().any(|own| self.scope.rules.is_same(folder, own)) {
-                self.own_files.push(path.to_owned());
+                self.own_files.insert(path.to_owned());
             } else {
                 let last = self.other_files.entry(folder.to_owned()).or_default();
                 *last = path.max(last.as_str()).to_owned();
@@ -99,7 +143,7 @@ impl<'a> Neighbours<'a> {
         options: &OrphanOptions,
     ) -> Result<(), Refusal> {
         let uuid = found.uuid().unwrap_or("none").to_owned();
-        if options.ignore_table_uuids.iter().any(|ignored| ignored.eq_ignore_ascii_case(&uuid)) {
+        if options.ignores(&uuid) {
             return Ok(());
         }
         let is_foreign = found.uuid().is_some() && found.uuid() != current.uuid();
@@ -114,6 +158,11 @@ impl<'a> Neighbours<'a> {
             if !self.nested.contains("") {
                 return Ok(());
             }
+        }
+        // A metadata folder elsewhere may serve many tables.
+        if is_foreign && self.own_files.contains(path) && !self.is_in_location(path) && !self.overlaps(found)
+        {
+            return Ok(());
         }
         if is_foreign {
             return Err(Refusal::ForeignTable { uuid, path: path.to_owned() });

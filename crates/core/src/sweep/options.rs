@@ -40,6 +40,13 @@ pub struct OrphanOptions {
     pub ignore_summary_totals: bool,
 }
 
+impl OrphanOptions {
+    /// Whether `uuid` is among the [ignored ones](Self::ignore_table_uuids).
+    pub fn ignores(&self, uuid: &str) -> bool {
+        self.ignore_table_uuids.iter().any(|ignored| ignored.eq_ignore_ascii_case(uuid))
+    }
+}
+
 impl Default for OrphanOptions {
     fn default() -> Self {
         Self {

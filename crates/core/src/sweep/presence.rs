@@ -43,8 +43,7 @@ impl<'a> Presence<'a> {
             return;
         }
         let path = self.scope.rules.map.resolve(path);
-        let is_swept =
-            |relative: String| !self.scope.is_hidden(&relative) && !self.scope.is_excluded(&path, &relative);
+        let is_swept = |relative: String| !self.scope.is_spared(&path, &relative);
         if self.scope.relative(&path).is_some_and(is_swept) {
             self.missing += 1;
             self.example.get_or_insert(path.into_owned());
@@ -57,8 +56,8 @@ impl<'a> Presence<'a> {
     }
 }
 
-/// The names of the live files that are recorded outside the root. Through a link or a second mount, such a
-/// file can be one inside it, so a listed file of the same name stays.
+/// The names of the live files that [`Presence`] does not vouch for: outside the root, hidden or excluded.
+/// Through a link or a second mount, such a file can be a listed one, so a candidate of the same name stays.
 #[derive(Debug)]
 pub struct Strays<'a> {
     scope: &'a Scope,
@@ -79,7 +78,10 @@ impl<'a> Strays<'a> {
     /// Takes the recorded path of a live file.
     pub fn add_live(&mut self, path: &str) {
         let path = self.scope.rules.map.resolve(path);
-        if !path.starts_with(&self.prefix) && self.scope.relative(&path).is_none() {
+        if path.starts_with(&self.prefix) && !self.scope.may_spare(&path) {
+            return;
+        }
+        if self.scope.relative(&path).is_none_or(|relative| self.scope.is_spared(&path, &relative)) {
             self.names.insert(name_fingerprint(&path));
         }
     }

@@ -41,7 +41,8 @@ pub struct Scope {
     cutoff_ms: i64,
     /// `_c=` for a partition field `_c`: such folders are not hidden.
     partition_prefixes: Vec<String>,
-    excludes: Vec<Pattern>,
+    /// Each with whether it is a bare name.
+    excludes: Vec<(Pattern, bool)>,
     flink_prefixes: Vec<String>,
 }
 
@@ -74,9 +75,8 @@ impl Scope {
             excludes: options
                 .exclude
                 .iter()
-                .map(|glob| patterns(glob))
-                .collect::<Result<Vec<_>, _>>()?
-                .concat(),
+                .flat_map(|glob| [pattern(glob), pattern(&rules.map.resolve(glob))])
+                .collect::<Result<_, _>>()?,
             flink_prefixes: pins.filter_map(|pin| flink_prefix(pin.writer)).collect(),
         })
     }
@@ -141,12 +141,12 @@ impl Scope {
         name.ends_with(".avro") && self.flink_prefixes.iter().any(|prefix| name.starts_with(prefix))
     }
 
-    pub(super) fn is_hidden(&self, relative: &str) -> bool {
+    fn is_hidden(&self, relative: &str) -> bool {
         let is_partition = |name: &str| self.partition_prefixes.iter().any(|prefix| name.starts_with(prefix));
         relative.split('/').any(|name| name.starts_with(['_', '.']) && !is_partition(name))
     }
 
-    pub(super) fn is_excluded(&self, path: &str, relative: &str) -> bool {
+    fn is_excluded(&self, path: &str, relative: &str) -> bool {
         let name = relative.rsplit('/').next().unwrap_or(relative);
         if VENDOR_FILES.iter().any(|start| name.starts_with(start)) || self.is_pending_manifest(path) {
             return true;
@@ -154,27 +154,42 @@ impl Scope {
         if self.excludes.is_empty() {
             return false;
         }
-        let in_table = self.rules.relative_to(path, &self.location);
-        let short = format!("/{}/", in_table.as_deref().unwrap_or(relative));
-        let whole = format!("{path}/");
-        self.excludes.chunks(2).any(|pair| pair[0].matches(&short) || pair[1].matches(&whole))
+        let in_table =
+            format!("/{}/", self.rules.relative_to(path, &self.location).as_deref().unwrap_or(relative));
+        let whole = format!("/{}/", Location::parse(path).loose_path());
+        self.excludes
+            .iter()
+            .any(|(pattern, is_a_name)| pattern.matches(if *is_a_name { &in_table } else { &whole }))
+    }
+
+    pub(super) fn is_spared(&self, path: &str, relative: &str) -> bool {
+        self.is_hidden(relative) || self.is_excluded(path, relative)
+    }
+
+    /// A quick test that fails for most paths which are not [spared](Self::is_spared).
+    pub(super) fn may_spare(&self, path: &str) -> bool {
+        !self.excludes.is_empty() || path.contains("/_") || path.contains("/.")
     }
 }
 
-/// A glob may name a file or a folder, at any depth of the table or by its whole path.
-fn patterns(glob: &str) -> Result<[Pattern; 2], PortError> {
-    let trimmed = glob.trim_start_matches("./").trim_end_matches('/');
-    // `*` already crosses folders, so `**/` only adds the case of no folder at all.
-    let trimmed = trimmed.replace("**/", "*").replace("**", "*");
-    let compile = |pattern: String| {
-        Pattern::new(&pattern.replace("**", "*"))
-            .map_err(|error| PortError::new(ErrorKind::Config, glob, format!("not a glob: {}", error.msg)))
-    };
-    if trimmed.contains('{') && trimmed.contains(',') {
+/// A glob names a file or a folder at any depth, under any spelling of the store. A bare name only matches
+/// within the table, or `tmp` would exclude all of a table in `/tmp`.
+fn pattern(glob: &str) -> Result<(Pattern, bool), PortError> {
+    if glob.contains('{') && glob.contains(',') {
         let error = PortError::new(ErrorKind::Config, glob, "a glob cannot list choices in braces");
         return Err(error.with_hint("Exclude each one by a glob of its own."));
     }
-    Ok([compile(format!("*/{}/*", trimmed.trim_start_matches('/')))?, compile(format!("{trimmed}/*"))?])
+    let location = Location::parse(glob);
+    // `*` already crosses folders, so `**/` only adds the case of no folder at all.
+    let path = location.loose_path().replace("**/", "*");
+    let is_a_name = location.is_relative() && !path.contains('/');
+    let mut text = format!("*/{path}/*").replace("//", "/");
+    while text.contains("**") {
+        text = text.replace("**", "*");
+    }
+    let pattern = Pattern::new(&text)
+        .map_err(|error| PortError::new(ErrorKind::Config, glob, format!("not a glob: {}", error.msg)))?;
+    Ok((pattern, is_a_name))
 }
 
 fn partition_prefixes(metadata: &TableMetadata) -> Result<Vec<String>, PortError> {

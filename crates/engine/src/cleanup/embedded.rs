@@ -59,8 +59,11 @@ pub async fn clean_up(
         before.snapshots().iter().filter(|snapshot| !current.contains(snapshot.id())),
     );
     table.write_intent(&intent).await?;
-    let cleanup =
-        Cleanup { table, before, own: Some(Arc::new(intent)), is_tidy: true, ignore_summary_totals: false };
+    let cleanup = Cleanup {
+        own: Some(Arc::new(intent)),
+        is_tidy: true,
+        ..Cleanup::new(table, before, Default::default())
+    };
     cleanup.run(None).await.into_result()
 }
 

@@ -1,36 +1,42 @@
 //! Looking back for a ref that a REST server dropped with one of our snapshots.
 
-use calve_core::{ErrorKind, Intent, IntentState, LostRef, PortError, TableMetadata};
+use calve_core::{ErrorKind, Intent, LostRef, PortError, Refusal, TableMetadata};
 
 use super::Cleanup;
 use crate::view::View;
 use crate::{Error, Notice};
 
 impl Cleanup<'_> {
-    /// Moves the snapshots of lost refs into an intent that holds them. Returns whether the journal changed.
-    pub(super) async fn hold_lost_refs(&mut self, view: &View) -> Result<bool, Error> {
+    /// Checks each intent that asks for it, and replaces it by one that says so, since the log will not reach
+    /// back for ever. The snapshots of lost refs move to an intent that holds them. Returns whether it wrote any.
+    pub(super) async fn check_refs(&mut self, view: &View) -> Result<bool, Error> {
         let mut has_changed = false;
-        for pending in &view.settlement.intents {
-            let Ok(intent) = &pending.intent else { continue };
-            let is_own = self.own.as_ref().is_some_and(|own| own.id == intent.id);
-            // Its author looks at once, while the log is fresh. It may have died, so look again before deleting.
-            let can_wait = !is_own && matches!(pending.state, IntentState::InGrace { .. });
-            if !intent.check_refs || can_wait || intent.expired(&view.metadata).next().is_none() {
+        for intent in view.settlement.usable().filter(|intent| intent.check_refs) {
+            let expired = intent.expired(&view.metadata).count();
+            if expired == 0 {
                 continue;
             }
             let lost = match self.find_lost_refs(intent, &view.metadata).await {
                 Ok(lost) => lost,
                 Err(error) if error.is_retryable() => return Err(error.into()),
-                Err(error) => {
+                // A catalog that keeps no log can never be checked.
+                Err(error) if self.options.skip_ref_check || view.metadata.metadata_log().is_empty() => {
                     self.table.observer.notice(Notice::RefsUnchecked(error));
-                    continue;
+                    Vec::new()
                 }
+                Err(error) => return Err(Refusal::RefsUnchecked(error).into()),
             };
-            if lost.is_empty() {
+            let is_own = self.own.as_ref().is_some_and(|own| own.id == intent.id);
+            // Its author may yet remove the others, and drop a ref with them.
+            let may_go_on = !is_own && expired < intent.snapshots.len();
+            if lost.is_empty() && may_go_on {
                 continue;
             }
-            let [hold, rest] = intent.split(lost, [self.table.new_id(), self.table.new_id()]);
-            self.table.write_intent(&hold).await?;
+            let [hold, mut rest] = intent.split(lost, [self.table.new_id(), self.table.new_id()]);
+            rest.check_refs = may_go_on;
+            if !hold.snapshots.is_empty() {
+                self.table.write_intent(&hold).await?;
+            }
             self.table.write_intent(&rest).await?;
             self.table.remove_intent(&intent.id).await?;
             if is_own {

@@ -11,6 +11,8 @@ use crate::{Error, Garbage, Table};
 pub struct ResumeOptions {
     /// Goes on when a snapshot's summary counts more files than its manifests hold.
     pub ignore_summary_totals: bool,
+    /// Goes on when it cannot be checked that a REST catalog dropped no ref.
+    pub skip_ref_check: bool,
 }
 
 /// The cleanups that are due, and the intents that wait. Nothing has changed yet.
@@ -27,7 +29,7 @@ impl Table {
     pub async fn resume(&self, options: &ResumeOptions) -> Result<ResumePlan, Error> {
         let mut view = self.view(None, None).await?;
         let prepared = loop {
-            match cleanup(self, &view.metadata, options).scan_due(&view).await {
+            match Cleanup::new(self, &view.metadata, options.clone()).scan_due(&view).await {
                 Err(error @ Error::MissingRetained(_)) => view = self.view_after_race(&view, error).await?,
                 result => break result?,
             }
@@ -54,10 +56,6 @@ impl Table {
     }
 }
 
-fn cleanup<'a>(table: &'a Table, before: &'a TableMetadata, options: &ResumeOptions) -> Cleanup<'a> {
-    Cleanup { table, before, own: None, is_tidy: false, ignore_summary_totals: options.ignore_summary_totals }
-}
-
 impl ResumePlan {
     /// Every intent of the table.
     pub fn intents(&self) -> &[PendingIntent] {
@@ -74,6 +72,6 @@ impl ResumePlan {
         if self.table.is_read_only() {
             return Err(Refusal::ReadOnly.into());
         }
-        cleanup(&self.table, &self.metadata, &self.options).run(Some(self.prepared)).await.into_result()
+        Cleanup::new(&self.table, &self.metadata, self.options).run(Some(self.prepared)).await.into_result()
     }
 }

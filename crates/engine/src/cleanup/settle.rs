@@ -3,9 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use calve_core::{CleanupLevel, Intent, IntentState, Settlement, SnapshotId, SnapshotRoot, TableMetadata};
+use calve_core::{
+    CleanupLevel, ErrorKind, Intent, IntentState, PortError, Settlement, SnapshotId, SnapshotRoot,
+    TableMetadata,
+};
 
-use super::CleanupReport;
+use super::{CleanupReport, ResumeOptions};
 use crate::delete::{Deleting, Live};
 use crate::scan::{Difference, Missing, Scan};
 use crate::view::View;
@@ -51,10 +54,17 @@ pub(crate) struct Cleanup<'a> {
     pub(crate) own: Option<Arc<Intent>>,
     /// Whether that commit ran to its end, and so needs no tidying.
     pub(crate) is_tidy: bool,
-    pub(crate) ignore_summary_totals: bool,
+    /// The snapshots that this run's commit is known to have removed.
+    pub(crate) removed: Vec<SnapshotId>,
+    pub(crate) options: ResumeOptions,
 }
 
-impl Cleanup<'_> {
+impl<'a> Cleanup<'a> {
+    /// A cleanup that follows no commit of this run.
+    pub(crate) fn new(table: &'a Table, before: &'a TableMetadata, options: ResumeOptions) -> Self {
+        Self { table, before, own: None, is_tidy: false, removed: Vec::new(), options }
+    }
+
     pub(crate) async fn run(mut self, prepared: Option<Prepared>) -> CleanupReport {
         let mut report = CleanupReport::default();
         report.error = self.settle(prepared, &mut report).await.err();
@@ -69,7 +79,7 @@ impl Cleanup<'_> {
         let mut view = self.first_view().await?;
         let mut scans = 1;
         loop {
-            if self.hold_lost_refs(&view).await? {
+            while self.check_refs(&view).await? {
                 view = self.view().await?;
             }
             report.pending.clone_from(&view.settlement.intents);
@@ -93,7 +103,7 @@ impl Cleanup<'_> {
     }
 
     async fn first_view(&self) -> Result<View, Error> {
-        let view = self.view().await?;
+        let view = self.view_of_commit().await?;
         let Some(own) = &self.own else { return Ok(view) };
         if view.settlement.usable().any(|intent| intent.id == own.id) {
             self.notice_lower_level(own, &view.settlement);
@@ -102,6 +112,25 @@ impl Cleanup<'_> {
         // Someone took us for dead, or abandoned the intent, while we were committing.
         self.table.write_intent(own).await?;
         self.view().await
+    }
+
+    /// Some catalogs answer from a cache. In a state from before the commit, our intent would look finished.
+    async fn view_of_commit(&self) -> Result<View, Error> {
+        let mut backoff = self.table.backoff(self.before.properties().status_check()?);
+        loop {
+            let view = self.view().await?;
+            if !self.removed.iter().any(|id| view.metadata.contains(*id)) {
+                return Ok(view);
+            }
+            if !backoff.wait().await {
+                let message = "the catalog accepted the commit, but still shows the expired snapshots";
+                return Err(Error::CommitUnknown(PortError::new(
+                    ErrorKind::Other,
+                    view.metadata.file(),
+                    message,
+                )));
+            }
+        }
     }
 
     fn notice_lower_level(&self, own: &Intent, settlement: &Settlement) {
@@ -121,6 +150,13 @@ impl Cleanup<'_> {
     ) -> Result<(), Error> {
         if view.settlement.due.iter().all(|(_, level)| *level == CleanupLevel::None) {
             return Ok(());
+        }
+        // A fast clock would end a grace period early.
+        let ends_grace = |intent: &Arc<Intent>| {
+            intent.created_ms < intent.deadline_ms && intent.deadline_ms <= view.loaded_ms
+        };
+        if view.settlement.usable().any(ends_grace) {
+            self.table.check_clock(&view.metadata).await?;
         }
         let live = |view: &View| Live {
             metadata: view.metadata.clone(),
@@ -149,7 +185,7 @@ impl Cleanup<'_> {
             expired: due,
             held,
             missing: Missing::Done,
-            check_totals: !self.ignore_summary_totals && !is_overridden,
+            check_totals: !self.options.ignore_summary_totals && !is_overridden,
             is_incremental: false,
             retained_bytes: None,
         };

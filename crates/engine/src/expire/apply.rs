@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use calve_core::{Committer, Intent, Refusal, Removal};
+use calve_core::{Committer, Intent, Refusal, Removal, check_metadata_folder};
 
 use super::ExpiryPlan;
 use crate::cleanup::Cleanup;
-use crate::{CleanupReport, Error, Garbage, Status};
+use crate::{CleanupReport, Error, ExpireOptions, Garbage, ResumeOptions, Status};
 
 /// What an expiry did. The commit and the cleanup succeed or fail separately.
 #[derive(Debug)]
@@ -35,15 +35,10 @@ impl ExpiryPlan {
         let table = self.table.clone();
         let committer = table.committer.clone().ok_or(Refusal::ReadOnly)?;
         let before = self.metadata.clone();
-        let ignore_summary_totals = self.options.ignore_summary_totals;
-        let cleanup =
-            |own, is_tidy| Cleanup { table: &table, before: &before, own, is_tidy, ignore_summary_totals };
+        let ExpireOptions { ignore_summary_totals, skip_ref_check, .. } = self.options;
+        let cleanup = Cleanup::new(&table, &before, ResumeOptions { ignore_summary_totals, skip_ref_check });
         if self.removal.is_empty() {
-            let cleanup = if self.intents.is_empty() {
-                Default::default()
-            } else {
-                cleanup(None, false).run(None).await
-            };
+            let cleanup = if self.intents.is_empty() { Default::default() } else { cleanup.run(None).await };
             return Ok(ExpiryReport {
                 removal: self.removal,
                 cleanup: cleanup.into_result()?,
@@ -51,6 +46,7 @@ impl ExpiryPlan {
             });
         }
 
+        check_metadata_folder(&before, &table.rules)?;
         // Before the commit, which takes away the only other record of these snapshots.
         let intent = Arc::new(self.intent(&*committer));
         table.declare(&intent).await?;
@@ -67,7 +63,9 @@ impl ExpiryPlan {
             true => (Some(self.prepared), None),
             false => (None, Some(self.prepared.scan.garbage)),
         };
-        let mut cleanup = cleanup(Some(intent), landed.is_tidy).run(prepared).await;
+        let removed = landed.removal.snapshot_ids.clone();
+        let mut cleanup =
+            Cleanup { own: Some(intent), is_tidy: landed.is_tidy, removed, ..cleanup }.run(prepared).await;
         cleanup.error = landed.error.or(cleanup.error);
         Ok(ExpiryReport { removal: landed.removal, cleanup, deferred })
     }

@@ -50,7 +50,8 @@ impl ExpiryPlan {
         sent: &mut Option<Removal>,
     ) -> Result<Landed, Error> {
         let table = self.table.clone();
-        let mut backoff = table.backoff(self.metadata.properties().commit_retry()?);
+        let policy = self.metadata.properties().commit_retry()?;
+        let (mut backoff, mut gone) = (table.backoff(policy), 0);
         let mut selection = self.selection.clone();
         let mut attempts = 0;
         loop {
@@ -61,6 +62,10 @@ impl ExpiryPlan {
                 Landed { removal: self.removal.done_in(&base), is_tidy: attempts == 0, error: None };
             if removal.is_empty() {
                 return Ok(landed);
+            }
+            // A catalog that removes in chunks gets further with each attempt, however busy the table is.
+            if landed.removal.snapshot_ids.len() > gone {
+                (backoff, gone) = (table.backoff(policy), landed.removal.snapshot_ids.len());
             }
             attempts += 1;
             *sent = Some(removal.clone());

@@ -34,4 +34,6 @@ pub struct ExpireOptions {
     pub skip_missing: bool,
     /// Goes on when a snapshot's summary counts more files than its manifests hold.
     pub ignore_summary_totals: bool,
+    /// Goes on when it cannot be checked that a REST catalog dropped no ref.
+    pub skip_ref_check: bool,
 }

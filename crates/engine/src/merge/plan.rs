@@ -34,6 +34,9 @@ impl Table {
         };
         plan.read_head().await?;
         plan.pack()?;
+        if !plan.is_empty() {
+            calve_core::check_metadata_folder(&plan.metadata, &self.rules)?;
+        }
         Ok(plan)
     }
 }

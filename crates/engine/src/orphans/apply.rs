@@ -1,6 +1,6 @@
 //! Deleting the orphans of a plan.
 
-use calve_core::{Intent, Refusal};
+use calve_core::Refusal;
 
 use super::OrphanPlan;
 use super::plan::held_by_intents;
@@ -36,10 +36,8 @@ impl OrphanPlan {
             return Err(Refusal::ReadOnly.into());
         }
         if self.scan.garbage.totals().total().count > 0 {
-            // Ages compare this host's clock with the store's. Writing an empty intent shows whether they agree.
-            let probe = Intent::new(table.new_id(), &self.metadata, &table.rules, table.clock.now_ms());
-            table.declare(&probe).await?;
-            table.withdraw(&probe).await;
+            // Ages compare this host's clock with the store's.
+            table.check_clock(&self.metadata).await?;
         }
         let reload = || async {
             let view = table.view(Some(&self.metadata), None).await?;

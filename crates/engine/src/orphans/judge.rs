@@ -99,6 +99,14 @@ impl Judge<'_> {
             let sieve = if listed.inventory_ms.is_some() { sieve } else { sieve.without_repeats() };
             self.sift(sieve, &strays, &mut garbage, &mut funnel)?;
         }
+        let limits_bytes = options.limits.max_bytes.is_some() || options.limits.max_percent.is_some();
+        if limits_bytes
+            && listed.inventory_ms.is_some()
+            && funnel.orphaned.count > 0
+            && funnel.listed().bytes == 0
+        {
+            return Err(Refusal::SizesUnknown.into());
+        }
         options.limits.check_files(garbage.totals(), retained_bytes.map_or(0, |bytes| bytes.total()))?;
         Ok((Scan { garbage, retained, roots }, funnel))
     }

@@ -76,24 +76,28 @@ impl<'a> Listed<'a> {
         Ok(())
     }
 
-    /// Looks for other tables in the folders above the root.
+    /// Looks for other tables and for pending manifests where the listing did not.
     pub(super) async fn look_around(&mut self, table: &Table) -> Result<(), Error> {
-        for prefix in self.neighbours.prefixes_around() {
+        for prefix in self.neighbours.prefixes_around(self.inventory_ms.is_none()) {
             let mut pages = lister(table)?.list(&prefix);
             while let Some(page) = pages.try_next().await? {
-                page.files.iter().for_each(|file| self.neighbours.see(&file.path));
+                page.files.iter().for_each(|file| self.see(&file.path));
             }
         }
         Ok(())
     }
 
+    fn see(&mut self, path: &str) {
+        self.neighbours.see(path);
+        if self.scope.is_pending_manifest(path) {
+            self.pending_manifests.push(path.to_owned());
+        }
+    }
+
     fn add(&mut self, file: &ListedFile) -> Result<(), PortError> {
         let Some(relative) = self.scope.relative(&file.path) else { return Ok(()) };
         self.count += 1;
-        self.neighbours.see(&file.path);
-        if self.scope.is_pending_manifest(&file.path) {
-            self.pending_manifests.push(file.path.clone());
-        }
+        self.see(&file.path);
         let class = self.scope.class(&file.path, &relative, file.modified_ms);
         self.by_class[class as usize].push(FileRef::new(&file.path, FileKind::Orphan, file.bytes))
     }

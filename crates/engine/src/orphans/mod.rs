@@ -3,6 +3,7 @@
 mod apply;
 mod judge;
 mod listed;
+mod neighbours;
 mod plan;
 
 pub use apply::OrphanReport;

@@ -1,19 +1,15 @@
 //! The order of a sweep. A preview ends here.
 
-use std::collections::HashSet;
-
 use calve_core::sweep::Scope;
 use calve_core::{
-    ErrorKind, Funnel, IntentProblem, ListedFile, OrphanOptions, PortError, Refusal, SnapshotRoot,
-    TableMetadata,
+    Funnel, IntentProblem, ListedFile, OrphanOptions, PortError, Refusal, SnapshotRoot, TableMetadata,
 };
-use futures::{FutureExt, StreamExt, stream};
 
 use super::judge::Judge;
 use super::listed::Listed;
 use crate::scan::Scan;
 use crate::view::View;
-use crate::{Error, Garbage, Notice, Table};
+use crate::{Error, Garbage, Table};
 
 /// The orphans that a sweep would delete. Nothing has changed yet; [`apply`](Self::apply) carries it out.
 pub struct OrphanPlan {
@@ -77,6 +73,7 @@ impl Table {
         // Only now: a file that was listed and then committed is live in this state, and not in the first.
         let mut view = self.view(Some(&first), None).await?;
         let unreadable = self.check_neighbours(&mut listed, &view.metadata, options).await?;
+        self.check_siblings(&mut listed).await?;
         let (scan, funnel) = loop {
             let held = held_by_intents(&view, options)?;
             let judge =
@@ -99,36 +96,6 @@ impl Table {
             skipped,
         })
     }
-
-    /// Reads the metadata files that the table does not account for. Returns those that cannot be parsed.
-    async fn check_neighbours(
-        &self,
-        listed: &mut Listed<'_>,
-        current: &TableMetadata,
-        options: &OrphanOptions,
-    ) -> Result<HashSet<String>, Error> {
-        // Each may be hundreds of megabytes.
-        let in_flight = self.concurrency.min(if current.snapshots().len() > 1000 { 2 } else { 16 });
-        let paths = listed.neighbours.files_to_check(current);
-        let load = |at: usize| {
-            let path = &paths[at];
-            self.retrying(move || self.source.load_version(path)).map(move |found| (path, found))
-        };
-        let mut answers = stream::iter(0..paths.len()).map(load).buffered(in_flight).boxed();
-        let mut unreadable = HashSet::new();
-        while let Some((path, found)) = answers.next().await {
-            match found {
-                Ok(found) => listed.neighbours.check_file(path, &found, current, options)?,
-                Err(error) if error.is_not_found() => {}
-                Err(error) if error.kind() == ErrorKind::Invalid => {
-                    self.observer.notice(Notice::UnreadableMetadata(error));
-                    unreadable.insert(path.clone());
-                }
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(unreadable)
-    }
 }
 
 /// The expired snapshots of every intent, due or not: their cleanup needs its roots, and sets its own pace.
@@ -137,8 +104,7 @@ pub(super) fn held_by_intents(view: &View, options: &OrphanOptions) -> Result<Ve
     for pending in &view.settlement.intents {
         match &pending.intent {
             Ok(intent) => held.extend(intent.expired(&view.metadata).cloned()),
-            Err(IntentProblem::Foreign(uuid))
-                if options.ignore_table_uuids.iter().any(|it| it.eq_ignore_ascii_case(uuid)) => {}
+            Err(IntentProblem::Foreign(uuid)) if options.ignores(uuid) => {}
             Err(IntentProblem::Foreign(uuid)) => {
                 return Err(Refusal::ForeignTable { uuid: uuid.clone(), path: pending.path.clone() });
             }

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
-use calve_core::planner::{Candidates, DistinctBytes, LiveSet, Pass, Retained, Sieve, Verdict};
+use calve_core::planner::{Candidates, DistinctBytes, LiveSet, Pass, Retained, Verdict, expired_shortfall};
 use calve_core::{
     CleanupLevel, FileKind, FileRef, ManifestFile, PortError, Roots, Snapshot, SnapshotId, SnapshotRoot,
     TableMetadata,
 };
 use futures::StreamExt;
 
+use super::links::Links;
 use super::retained::add_state;
 use super::{Scan, expected_entries, passes, read_retained_lists, read_retained_manifests, unread_manifests};
 use crate::{Error, Garbage, Notice, Table};
@@ -60,7 +61,7 @@ impl Difference<'_> {
             self.retained_bytes.as_ref().map_or(0, |_| unread.iter().map(|(it, _)| entries(it)).sum());
         let distinct = to_read.iter().map(|manifest| entries(manifest)).sum::<u64>() + measured;
 
-        let mut sizes = Vec::new();
+        let (mut sizes, mut links) = (Vec::new(), Links::new(table, &scan.roots));
         let all_passes = passes(table, &unread, distinct);
         for (index, &pass) in all_passes.iter().enumerate() {
             let bytes = &mut self.retained_bytes;
@@ -71,8 +72,9 @@ impl Difference<'_> {
             });
             let live = live.await?;
             let mut sieve = scan.retained.sieve(live, &scan.roots);
+            let mut sift = |file: FileRef<'_>| scan.garbage.add(file, links.screen(file, sieve.judge(file)));
             if index == 0 {
-                sizes = self.sift_entries(table, &to_read, &mut sieve, &mut scan.garbage).await?;
+                sizes = self.sift_entries(table, &to_read, &mut sift).await?;
                 others.extend(
                     sizes
                         .iter()
@@ -80,10 +82,10 @@ impl Difference<'_> {
                 );
             } else {
                 let found: Vec<_> = sizes.iter().map(|(manifest, _)| *manifest).collect();
-                self.sift_entries(table, &found, &mut sieve, &mut scan.garbage).await?;
+                self.sift_entries(table, &found, &mut sift).await?;
             }
             for file in others.iter().copied().chain(candidates.lists_and_statistics().iter()) {
-                scan.garbage.add(file, sieve.judge(file))?;
+                sift(file)?;
             }
         }
         Ok(scan)
@@ -95,7 +97,19 @@ impl Difference<'_> {
         let mut lists = table.read_lists(cleaned.iter().map(|(root, _)| root).collect());
         while let Some((at, answer)) = lists.next().await {
             let (root, level) = cleaned[at];
-            candidates.add(root, *level, self.tolerate(table, answer)?);
+            let manifests = self.tolerate(table, answer)?;
+            // Only a first scan can still refuse; a resumed one has nothing to gain by it.
+            let checked = manifests.as_ref().filter(|_| self.check_totals && self.missing != Missing::Done);
+            if let Some(manifests) = checked
+                && let Some(shortfall) = expired_shortfall(&root.snapshot, manifests)
+            {
+                // Wrong totals are common in old snapshots, and a cut here only leaks. An empty list is no miscount.
+                if manifests.rows.is_empty() && self.missing == Missing::Fail {
+                    return Err(shortfall.into());
+                }
+                table.observer.notice(Notice::ShortExpiredList(shortfall));
+            }
+            candidates.add(root, *level, manifests);
         }
         Ok(candidates)
     }
@@ -131,14 +145,13 @@ impl Difference<'_> {
         &self,
         table: &Table,
         manifests: &[&'m ManifestFile],
-        sieve: &mut Sieve<'_>,
-        garbage: &mut Garbage,
+        sift: &mut (impl FnMut(FileRef<'_>) -> Result<(), PortError> + Send),
     ) -> Result<Vec<(&'m ManifestFile, u64)>, Error> {
         let mut found = Vec::new();
         let mut answers = table.read_manifests(manifests.to_vec());
         while let Some((at, answer)) = answers.next().await {
             let Some(files) = self.tolerate(table, answer)? else { continue };
-            files.iter().try_for_each(|file| garbage.add(file, sieve.judge(file)))?;
+            files.iter().try_for_each(&mut *sift)?;
             found.push((manifests[at], files.source_size().unwrap_or(manifests[at].length)));
         }
         Ok(found)

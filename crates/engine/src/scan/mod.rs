@@ -1,6 +1,7 @@
 //! Feeding the planner: what is read, and in which order.
 
 mod difference;
+mod links;
 mod reads;
 mod retained;
 

@@ -66,13 +66,13 @@ pub(crate) async fn read_retained_manifests(
     pass: Pass,
     mut visit: impl FnMut(&ManifestFile, &FileBatch),
 ) -> Result<LiveSet, Error> {
-    let mut live = LiveSet::new(&table.rules, pass);
+    let mut live = retained.live_set(pass);
     let mut answers = table.read_manifests(manifests.iter().map(|(manifest, _)| manifest).collect());
     while let Some((at, answer)) = answers.next().await {
         let (manifest, need) = &manifests[at];
         let files = tolerate(answer, *need)?;
         if let Some(files) = &files {
-            files.iter().for_each(|file| live.insert(file.path));
+            files.iter().for_each(|file| live.insert_file(file));
             visit(manifest, files);
         }
         retained.mark_read(&manifest.path, files.map(|files| files.len()));

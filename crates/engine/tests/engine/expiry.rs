@@ -242,6 +242,33 @@ fn h14_a_read_that_fails_or_is_cut_short_changes_nothing() {
 }
 
 #[test]
+fn a_short_expired_list_warns_and_an_emptied_one_refuses() {
+    let cut = |fake: &FakeTable, id| {
+        let list = Call::ReadList(format!("s3://bucket/table/metadata/snap-{id}.avro"));
+        on_call(fake, move |call| *call == list, 1, |_| Some(Fault::Truncate))
+    };
+    let (fake, first, second) = overwritten();
+    fake.write(Write::main());
+    assert!(matches!(
+        assert_stops(&cut(&fake, first), &everything()),
+        Error::Refused(Refusal::Shortfall { .. })
+    ));
+
+    let notices = Arc::new(Notices::default());
+    block_on(run_expiry(wire(&cut(&fake, second)).with_observer(notices.clone()), everything())).unwrap();
+    assert!(matches!(notices.0.lock().unwrap()[..], [Notice::ShortExpiredList(_)]));
+}
+
+#[test]
+fn h05_a_local_file_that_comes_back_through_another_mount_stays() {
+    let fake = FakeTable::new();
+    fake.write(Write::main().add("f"));
+    fake.write(Write::main().remove("f").add("/mnt/lake/data/f"));
+    assert_eq!(expire(&fake, &everything()).unwrap().cleanup.deletions.kept[0].0, KeptReason::Namesake);
+    assert!(fake.exists("f"));
+}
+
+#[test]
 fn wrong_summary_totals_need_their_override() {
     let (fake, ..) = overwritten();
     fake.write(Write::main().add("more").summary("total-data-files", "99"));

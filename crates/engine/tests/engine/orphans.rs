@@ -89,6 +89,65 @@ fn h01_a_location_with_another_tables_metadata_is_refused_even_for_one_folder() 
 }
 
 #[test]
+fn h01_the_other_table_is_found_wherever_the_metadata_folder_is_and_whatever_an_inventory_leaves_out() {
+    let fake = littered(&["data/theirs"]);
+    put_metadata(&fake, "metadata/00001-x.metadata.json", OTHER_UUID, FakeTable::LOCATION, json!([]));
+    assert!(matches!(
+        refusal(plan_from(&fake, inventory(&fake, str::to_owned))),
+        Refusal::ForeignTable { .. }
+    ));
+
+    for (location, is_refused) in [(FakeTable::LOCATION, true), ("s3://bucket/unrelated", false)] {
+        let fake = littered(&["data/theirs"]);
+        fake.set_property("write.metadata.path", "s3://bucket/meta");
+        let json = json!({"format-version": 2, "table-uuid": OTHER_UUID, "location": location, "last-updated-ms": 1});
+        fake.put_metadata(
+            &TableMetadata::parse("s3://bucket/meta/1-x.metadata.json", json.to_string().as_bytes()).unwrap(),
+        );
+        assert_eq!(plan(&wire(&fake), |_| {}).is_err(), is_refused, "{location}");
+    }
+}
+
+#[test]
+fn h01_a_table_of_the_catalog_that_writes_here_refuses_the_sweep() {
+    struct Other(Value);
+    #[calve_core::async_trait]
+    impl calve_core::Siblings for Other {
+        async fn names(&self) -> Result<Vec<String>, calve_core::PortError> {
+            Ok(vec!["db.other".into()])
+        }
+        async fn load(&self, name: &str) -> Result<TableMetadata, calve_core::PortError> {
+            TableMetadata::parse(name, self.0.to_string().as_bytes())
+        }
+    }
+    let overlap = || Err(Refusal::Overlap { table: "db.other".into() }.into());
+    let cases: [(_, _, Result<u64, Error>); 5] = [
+        (at(""), None, overlap()),
+        ("s3://bucket/other".into(), Some(at("data")), overlap()),
+        ("s3://bucket/other".into(), Some("s3a://bucket".into()), overlap()),
+        (at("x"), None, Ok(1)),
+        ("s3://bucket".into(), None, Ok(2)),
+    ];
+    for (location, data, expected) in cases {
+        let fake = littered(&["data/f", "x/data/f"]);
+        let other = json!({"format-version": 2, "location": location, "last-updated-ms": 1, "properties": {"write.data.path": data}});
+        let planned = plan(&wire(&fake).with_siblings(Arc::new(Other(other))), |_| {});
+        assert_eq!(planned.map(|plan| plan.funnel().orphaned.count), expected, "{location}");
+    }
+}
+
+#[test]
+fn a_limit_on_bytes_needs_sizes() {
+    let fake = littered(&["data/orphan"]);
+    let rows = inventory(&fake, str::to_owned)
+        .into_iter()
+        .map(|row| Ok(ListedFile::new(row.path, 0, row.modified_ms)));
+    let mut options = OrphanOptions::default();
+    options.limits.max_bytes = Some(1);
+    assert_eq!(refusal(block_on(wire(&fake).orphans_in(&options, rows))), Refusal::SizesUnknown);
+}
+
+#[test]
 fn h03_h17_a_second_line_of_commits_is_refused_but_a_failed_commit_is_swept() {
     let fake = littered(&[]);
     let ours = fake.metadata();
@@ -177,7 +236,7 @@ fn h04_hidden_excluded_and_vendor_files_stay() {
         "metadata/dremio-partitionStats-0-a.avro",
     ];
     let fake = littered(&[&hidden[..], &excluded, &["data/p=22/f", "checkpoints2/a"]].concat());
-    let globs = ["checkpoints", "**/*.keep", "data/p=2/", "s3://bucket/table/logs/*", "bucket"]
+    let globs = ["checkpoints", "**/*.keep", "data/p=2/", "s3a://bucket//table/logs/*", "table"]
         .map(String::from)
         .to_vec();
 
@@ -334,6 +393,7 @@ fn h21_a_pinned_flink_jobs_pending_files_stay() {
     fake.copy_file(&manifest, &at("metadata/m-operator-00000-0-8-00001.avro"));
     fake.advance(4 * DAY);
 
+    sweep(&fake, |options| options.location = Some(at("data")));
     sweep(&fake, |_| {});
     assert!(fake.exists("pending"));
 

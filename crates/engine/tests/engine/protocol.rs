@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use calve_core::{
-    CleanupLevel, ErrorKind, IntentProblem, IntentState, Journal, KeptReason, PathRules, Refusal,
+    CleanupLevel, ErrorKind, IntentProblem, IntentState, Journal, KeptReason, MetadataSource, PathRules,
+    PortError, Refusal, TableMetadata,
 };
 use calve_engine::{Cancel, Error, ExpireOptions, Status};
 use calve_fake::{Call, FakeTable, Fault, Write};
@@ -102,6 +103,74 @@ fn h18_a_ref_that_a_rest_server_drops_keeps_its_files_until_it_is_abandoned() {
         block_on(wire(&fake).abandon(&pending[0].id)).unwrap();
         assert!(resume(&fake).pending.is_empty() && fake.exists("old"));
     }
+}
+
+#[test]
+fn h18_when_the_log_no_longer_shows_the_commit_nothing_goes_without_the_override() {
+    for was_checked in [false, true] {
+        let (fake, first, _) = overwritten();
+        fake.commit_like_rest();
+        fake.set_property("write.metadata.previous-versions-max", "1");
+        if was_checked {
+            expire(&fake, &with_grace()).unwrap();
+        } else {
+            assert!(crash_when(run_expiry(wire(&fake), everything()), || fake.snapshot_ids().len() == 1));
+        }
+        fake.write(Write::main());
+        fake.advance(2 * HOUR);
+
+        let refused =
+            matches!(block_on(run_resume(wire(&fake))), Err(Error::Refused(Refusal::RefsUnchecked(_))));
+
+        assert_eq!((refused, fake.damage(&[first]).is_none()), (!was_checked, !was_checked));
+        let mut options = calve_engine::ResumeOptions::default();
+        options.skip_ref_check = true;
+        block_on(async { wire(&fake).resume(&options).await?.apply().await }).unwrap();
+        assert_clean(&fake);
+    }
+}
+
+#[test]
+fn h17_a_stale_answer_after_the_commit_does_not_end_the_cleanup() {
+    struct Cached(FakeTable, TableMetadata, std::sync::atomic::AtomicIsize);
+    #[calve_core::async_trait]
+    impl MetadataSource for Cached {
+        async fn load(&self) -> Result<TableMetadata, PortError> {
+            let is_stale = self.2.fetch_sub(1, std::sync::atomic::Ordering::Relaxed) > 0;
+            Ok(if is_stale { self.1.clone() } else { self.0.metadata() })
+        }
+    }
+    for (stale_loads, status) in [(3, Status::Done), (99, Status::Incomplete)] {
+        let (fake, ..) = overwritten();
+        let (cached, port) =
+            (Arc::new(Cached(fake.clone(), fake.metadata(), stale_loads.into())), Arc::new(fake.clone()));
+        let table = calve_engine::Table::new(cached, port.clone(), port.clone())
+            .with_committer(port.clone())
+            .with_journal(port.clone())
+            .with_clock(port);
+        assert_eq!(block_on(run_expiry(table, everything())).unwrap().status(), status);
+        resume(&fake);
+        assert_clean(&fake);
+    }
+}
+
+#[test]
+fn h22_h23_neither_a_newer_intent_nor_a_fast_clock_cuts_a_grace_period_short() {
+    let (fake, first, _) = overwritten();
+    expire(&fake, &with_grace()).unwrap();
+    let host_clock = FakeTable::new();
+    host_clock.advance(2 * HOUR);
+    assert!(matches!(
+        block_on(run_resume(wire(&fake).with_clock(Arc::new(host_clock)))),
+        Err(Error::Refused(Refusal::ClockAhead { .. }))
+    ));
+
+    let entry = block_on(fake.entries()).unwrap().remove(0);
+    let newer = String::from_utf8(entry.content).unwrap().replace("\"version\":1", "\"version\":2");
+    block_on(Journal::write(&fake, &entry.id, newer.as_bytes())).unwrap();
+    fake.write(Write::main().remove("both").remove("new"));
+    expire(&fake, &everything()).unwrap();
+    assert_eq!((fake.damage(&[first]), fake.exists("new")), (None, false));
 }
 
 #[test]

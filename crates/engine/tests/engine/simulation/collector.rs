@@ -28,10 +28,13 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub(super) fn start(fake: &FakeTable, settings: Settings, rng: &mut Rng) -> Self {
+    pub(super) fn start(fake: &FakeTable, settings: Settings, slot: usize, rng: &mut Rng) -> Self {
         let faults = Mutex::new(rng.fork());
-        let faulty =
-            fake.with_faults(move |call| fault(call, settings.faults_in_100, &mut faults.lock().unwrap()));
+        let faulty = fake.with_faults(move |call| {
+            let fault = fault(call, settings.faults_in_100, &mut faults.lock().unwrap());
+            settings.trace(format_args!("  {slot}: {call:?} {fault:?}"));
+            fault
+        });
         let table = wire(&faulty).with_concurrency(rng.usize(1..4));
         match rng.u8(..10) {
             0 | 1 => Self { terms: None, future: Box::pin(async { Ok(run_resume(table).await?.status()) }) },
@@ -58,6 +61,7 @@ impl Run {
                         ])
                         .unwrap();
                 }
+                settings.trace(format_args!("  {slot}: expires with {options:?}"));
                 let terms = Terms { started_ms: fake.now_ms(), level: options.cleanup, grace: options.grace };
                 Self {
                     terms: Some(terms),

@@ -1,6 +1,6 @@
 //! Writers and two collectors on one fake table, interleaved, crashed and failed from one seed.
 //!
-//! `CALVE_SEEDS=17..18 cargo test -p calve-engine --test engine simulation` replays a seed.
+//! `CALVE_SEEDS=17..18 cargo test -p calve-engine --test engine simulation` replays and traces a seed.
 
 mod collector;
 mod promises;
@@ -18,7 +18,7 @@ fn retained_snapshots_stay_whole_and_nothing_leaks() {
     let seeds = start.parse::<u64>().unwrap()..end.parse().unwrap();
     let (mut checked_for_leaks, mut failed) = (0, Vec::new());
     for seed in seeds.clone() {
-        match catch_unwind(|| World::new(seed).run()) {
+        match catch_unwind(|| World::new(seed, seeds.end - seeds.start == 1).run()) {
             Ok(was_checked) => checked_for_leaks += u64::from(was_checked),
             Err(_) if failed.len() < 4 => failed.push(seed),
             Err(_) => break,

@@ -25,6 +25,15 @@ pub(super) struct Settings {
     pub(super) sweeps: bool,
     crashes: bool,
     long_pauses: bool,
+    is_traced: bool,
+}
+
+impl Settings {
+    pub(super) fn trace(self, line: std::fmt::Arguments<'_>) {
+        if self.is_traced {
+            println!("{line}");
+        }
+    }
 }
 
 pub(super) struct World {
@@ -40,7 +49,7 @@ pub(super) struct World {
 }
 
 impl World {
-    pub(super) fn new(seed: u64) -> Self {
+    pub(super) fn new(seed: u64, is_traced: bool) -> Self {
         let (fake, mut rng) = (FakeTable::with_seed(seed), Rng::with_seed(!seed));
         if rng.u8(..4) == 0 {
             fake.commit_like_rest();
@@ -55,6 +64,7 @@ impl World {
             sweeps: !levels && rng.bool(),
             crashes: rng.bool(),
             long_pauses: rng.u8(..3) == 0,
+            is_traced,
         };
         if settings.sweeps {
             fake.advance(4 * DAY);
@@ -74,6 +84,14 @@ impl World {
     pub(super) fn run(mut self) -> bool {
         self.check(&[]);
         for _ in 0..TURNS {
+            if self.settings.is_traced {
+                println!(
+                    "at {}: {:?}, intents {:?}",
+                    self.fake.now_ms(),
+                    self.fake.snapshot_ids(),
+                    self.fake.intent_ids()
+                );
+            }
             let slot = self.rng.usize(..2);
             match self.rng.u8(..20) {
                 0..4 => Step::random(self.rng.u64(..)).apply(&self.fake),
@@ -93,7 +111,8 @@ impl World {
     }
 
     fn step(&mut self, slot: usize) {
-        let run = self.runs[slot].get_or_insert_with(|| Run::start(&self.fake, self.settings, &mut self.rng));
+        let run =
+            self.runs[slot].get_or_insert_with(|| Run::start(&self.fake, self.settings, slot, &mut self.rng));
         let (terms, delayed_before) = (run.terms, self.fake.delayed_commits());
         let poll = run.step();
         if self.fake.delayed_commits() > delayed_before {
@@ -114,6 +133,7 @@ impl World {
     }
 
     fn end(&mut self, slot: usize, is_done: bool) {
+        self.settings.trace(format_args!("  {slot}: ends"));
         let terms = self.runs[slot].take().and_then(|run| run.terms);
         self.promises.may_leak |= !is_done && terms.is_some_and(|terms| terms.has_stalled(&self.fake));
     }
