@@ -133,12 +133,12 @@ fn h08_excluding_a_linked_folder_does_not_give_up_its_target() {
 #[test]
 fn h01_metadata_that_cannot_be_parsed_stays_and_refuses_if_it_names_another_table() {
     let table = Fixture::new("v2");
-    table.write("metadata/00001-a.metadata.json", "{");
+    table.write("metadata/a.metadata.json", "{");
     let before = table.files();
     table.run("orphans orders --yes").exits(0);
     assert_eq!(table.files(), before);
     table.write(
-        "metadata/00002-b.metadata.json",
+        "metadata/b.metadata.json",
         r#"{"table-uuid": "other", "format-version": 2, "snapshots": [{}]}"#,
     );
     assert!(table.run("orphans orders").exits(3).stderr.contains("another table"));

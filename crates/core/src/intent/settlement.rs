@@ -110,6 +110,8 @@ struct Terms<'a> {
     root: Cow<'a, SnapshotRoot>,
     level: CleanupLevel,
     deadline_ms: i64,
+    /// Whether any one of them has reached its own deadline.
+    was_due: bool,
     is_blocked: bool,
 }
 
@@ -152,10 +154,12 @@ impl Settlement {
                     root: Cow::Borrowed(root),
                     level,
                     deadline_ms,
+                    was_due: false,
                     is_blocked,
                 });
                 known.level = known.level.min(level);
                 known.deadline_ms = known.deadline_ms.max(deadline_ms);
+                known.was_due |= deadline_ms <= now_ms;
                 known.is_blocked |= is_blocked;
                 // A later intent may know statistics that an earlier one did not.
                 for entry in &root.statistics {
@@ -164,6 +168,12 @@ impl Settlement {
                     }
                 }
             }
+        }
+        // A late intent can put a snapshot back in grace while another run is already deleting its manifests.
+        // A file left to that snapshot would then never be found again, so everything waits for it.
+        let contested = terms.values().filter(|terms| terms.was_due && terms.deadline_ms > now_ms);
+        if let Some(until_ms) = contested.map(|terms| terms.deadline_ms).max() {
+            terms.values_mut().for_each(|terms| terms.deadline_ms = terms.deadline_ms.max(until_ms));
         }
         let is_forbidden = |terms: &Terms<'_>| terms.level == CleanupLevel::All && !gc_enabled;
 

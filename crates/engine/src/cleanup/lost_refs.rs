@@ -47,36 +47,18 @@ impl Cleanup<'_> {
         Ok(has_changed)
     }
 
-    /// Compares each pair of logged versions between which one of the intent's snapshots went.
+    /// Compares each logged version with the next, back to one that still has all of the expired snapshots.
     async fn find_lost_refs(
         &self,
         intent: &Intent,
         current: &TableMetadata,
     ) -> Result<Vec<LostRef>, PortError> {
-        let log = current.metadata_log();
         let expired: Vec<_> = intent.expired(current).map(|root| root.snapshot.id()).collect();
         let present = |version: &TableMetadata| expired.iter().filter(|id| version.contains(**id)).count();
 
-        // Snapshots never come back, so halve the log down to the first version without any. Try its end first.
-        let (mut low, mut high, mut after) = (0, log.len(), current.clone());
-        let mut probe = high.saturating_sub(1);
-        let mut last_with_any = None;
-        while low < high {
-            let version = self.version(&log[probe].metadata_file).await?;
-            if present(&version) > 0 {
-                (low, last_with_any) = (probe + 1, Some(version));
-            } else {
-                (high, after) = (probe, version);
-            }
-            probe = low.midpoint(high);
-        }
-
-        let mut lost = Vec::new();
-        for entry in log[..low].iter().rev() {
-            let before = match last_with_any.take() {
-                Some(version) => version,
-                None => self.version(&entry.metadata_file).await?,
-            };
+        let (mut lost, mut after) = (Vec::new(), current.clone());
+        for entry in current.metadata_log().iter().rev() {
+            let before = self.version(&entry.metadata_file).await?;
             lost.extend(intent.refs_lost(&before, &after));
             if present(&before) == expired.len() {
                 return Ok(lost);

@@ -1,6 +1,6 @@
 //! One scripted test for each race, crash and fault of the expiry protocol.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use calve_core::{
@@ -158,7 +158,7 @@ fn h17_a_stale_answer_after_the_commit_does_not_end_the_cleanup() {
 fn h22_h23_neither_a_newer_intent_nor_a_fast_clock_cuts_a_grace_period_short() {
     let (fake, first, _) = overwritten();
     expire(&fake, &with_grace()).unwrap();
-    let host_clock = FakeTable::new();
+    let host_clock = FakeTable::with_seed(1);
     host_clock.advance(2 * HOUR);
     assert!(matches!(
         block_on(run_resume(wire(&fake).with_clock(Arc::new(host_clock)))),
@@ -386,6 +386,33 @@ fn the_lowest_level_and_the_latest_deadline_win() {
     die_before_commit(&fake, with_grace());
     assert_eq!(expire(&fake, &everything()).unwrap().status(), Status::Deferred);
     assert_eq!(fake.damage(&[first]), None);
+}
+
+#[test]
+fn a_late_intent_that_puts_a_snapshot_back_in_grace_strands_no_shared_file() {
+    let fake = FakeTable::new();
+    let first = fake.write(Write::main().add("shared"));
+    let second = fake.write(Write::main().merging());
+    fake.write(Write::main().remove("shared"));
+    let graced = |id| {
+        let mut options = only(&[id]);
+        options.grace = HOUR;
+        options
+    };
+    let late = Mutex::new(Some(block_on(wire(&fake).expire(&graced(second))).unwrap()));
+    expire(&fake, &graced(first)).unwrap();
+    let overtaken = on_call(&fake, is_delete, 1, move |fake| {
+        fake.advance(2 * HOUR);
+        let late = late.lock().unwrap().take().unwrap();
+        std::thread::spawn(|| block_on(late.apply()).unwrap()).join().unwrap();
+        None
+    });
+
+    expire(&overtaken, &only(&[second])).unwrap();
+
+    fake.advance(2 * HOUR);
+    resume(&fake);
+    assert_clean(&fake);
 }
 
 #[test]
