@@ -19,6 +19,7 @@ INDEX = json.loads((CORPUS / "index.json").read_text()) if CORPUS.exists() else 
 # From v2 on, writers must leave these out.
 V1_ONLY = {"block_size_in_bytes", "file_ordinal", "sort_columns"}
 REFUSED = {
+    "duckdb-moonlink-puffin-index": "Puffin files as data",
     "dremio-partition-stats": "it and partition spec 0 differ",
     "duckdb-eq-delete-cross-partition": "expected i64",
     "duckdb-v1-embedded-manifests": "has no manifest list",

@@ -9,7 +9,7 @@ use calve_core::merge::{
 };
 use calve_core::{ManifestContent, PortError};
 
-use super::entries::{self, EntrySchema};
+use super::entries::{self, EntrySchema, Level};
 use super::file::FileWriter;
 use super::transcode::Transcoder;
 use super::{differs, digest, schemas};
@@ -105,6 +105,8 @@ fn common_dialect(job: &MergeJob, files: &[Bytes]) -> std::result::Result<Dialec
     Ok(common.unwrap_or_default())
 }
 
+const FILE_FORMAT: i32 = 101;
+
 impl Merged<'_> {
     fn add(
         &mut self,
@@ -115,8 +117,18 @@ impl Merged<'_> {
         let format_version = self.job.layout.format_version;
         let mut inheritance = Inheritance::new(self.job, row);
         let mut refusal = None;
+        // Moonlink keeps its indexes in data manifests of their own, and tells them apart by the first entry.
+        let file_format = transcoder
+            .input
+            .position(Level::File, FILE_FORMAT)
+            .filter(|_| row.content == ManifestContent::Data);
         let read = container.for_each_record(|cursor| {
             let (header, leaves) = transcoder.input.read(cursor, format_version)?;
+            if file_format.is_some_and(|at| leaves[at].to_ascii_lowercase().ends_with(b"puffin")) {
+                return Err(Damage::unmergeable(
+                    "it lists Puffin files as data, which only its writer understands",
+                ));
+            }
             let carried = inheritance.carry(header).map_err(|error| Damage::new(refusal.insert(error)))?;
             if let Some(header) = carried {
                 let start = self.encoded.len();
