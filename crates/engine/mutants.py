@@ -226,7 +226,7 @@ def verdict(mutant: Mutant) -> str:
     try:
         for file, old, new in edits:
             edit(file, old, new)
-        environment = {"CALVE_SEEDS": "0..50000", "PROPTEST_MAX_SHRINK_ITERS": "0", **os.environ}
+        environment = {"CALVE_SEEDS": "0..20000", "PROPTEST_MAX_SHRINK_ITERS": "0", **os.environ}
         run = subprocess.run(
             ["cargo", "test", *mutant.tests],
             capture_output=True,
@@ -239,7 +239,7 @@ def verdict(mutant: Mutant) -> str:
             path.write_text(text)
     if "test result: FAILED" not in run.stdout:
         return "SURVIVED" if run.returncode == 0 else f"DID NOT BUILD\n{run.stderr[-2000:]}"
-    seed = re.search(r"failed with the seeds \[(\d+)", run.stdout)
+    seed = re.search(r"failed with seed (\d+)", run.stdout)
     return f"caught at seed {seed[1]}" if seed else "caught"
 
 

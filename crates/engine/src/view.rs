@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use calve_core::fleet::check_snapshot_ids;
-use calve_core::{Intent, PendingIntent, PortError, Settlement, SnapshotRoot, TableMetadata, check_clock};
+use calve_core::{
+    ErrorKind, Intent, PendingIntent, PortError, Settlement, SnapshotRoot, TableMetadata, check_clock,
+};
 
 use crate::{Error, Table};
 
@@ -83,7 +85,10 @@ impl Table {
     pub(crate) async fn declare(&self, intent: &Intent) -> Result<(), Error> {
         let Some(journal) = &self.journal else { return Ok(()) };
         let declared = async {
-            self.write_intent(intent).await?;
+            self.write_intent(intent).await.map_err(|error| match error.kind() {
+                ErrorKind::Denied => error.with_hint("calve must write this file before it changes anything. Check the credentials, and that the store allows the folder."),
+                _ => error,
+            })?;
             let entries = self.retrying(|| journal.entries()).await?;
             let stored = entries.iter().find(|entry| entry.id == intent.id);
             Ok(check_clock(intent.created_ms, stored.and_then(|entry| entry.modified_ms))?)

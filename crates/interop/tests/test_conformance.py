@@ -19,7 +19,7 @@ def rust_tests():
     """By crate folder, the test binary that holds TEST and the test's full name."""
     found = {}
     # The arguments of the workspace's own test run, so that nothing is compiled twice.
-    for built in cargo_artifacts("test", "--workspace", "--no-run"):
+    for built in cargo_artifacts("test", "--no-run"):
         crate = built["manifest_path"].split("/")[-2]
         if crate in ("store", "catalog") and built["profile"]["test"]:
             listing = subprocess.check_output([built["executable"], "--list", TEST], text=True)

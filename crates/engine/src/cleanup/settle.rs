@@ -158,9 +158,17 @@ impl<'a> Cleanup<'a> {
         if view.settlement.usable().any(ends_grace) {
             self.table.check_clock(&view.metadata).await?;
         }
+        // What was due stays due for this run, or its intent would go while its files stay.
+        let due: HashSet<_> = view.settlement.due.iter().map(|(root, _)| root.snapshot.id()).collect();
         let live = |view: &View| Live {
             metadata: view.metadata.clone(),
-            held: view.settlement.held.clone(),
+            held: view
+                .settlement
+                .held
+                .iter()
+                .filter(|root| !due.contains(&root.snapshot.id()))
+                .cloned()
+                .collect(),
             loaded_ms: view.loaded_ms,
         };
         let reload = || async { Ok(live(&self.view().await?)) };

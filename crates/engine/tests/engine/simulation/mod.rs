@@ -16,15 +16,12 @@ fn retained_snapshots_stay_whole_and_nothing_leaks() {
     let seeds = std::env::var("CALVE_SEEDS").unwrap_or("0..2000".into());
     let (start, end) = seeds.split_once("..").expect("CALVE_SEEDS is a range, such as 0..2000");
     let seeds = start.parse::<u64>().unwrap()..end.parse().unwrap();
-    let (mut checked_for_leaks, mut failed) = (0, Vec::new());
+    let mut checked_for_leaks = 0;
     for seed in seeds.clone() {
-        match catch_unwind(|| World::new(seed, seeds.end - seeds.start == 1).run()) {
-            Ok(was_checked) => checked_for_leaks += u64::from(was_checked),
-            Err(_) if failed.len() < 4 => failed.push(seed),
-            Err(_) => break,
-        }
+        let outcome = catch_unwind(|| World::new(seed, seeds.end - seeds.start == 1).run());
+        checked_for_leaks +=
+            u64::from(outcome.unwrap_or_else(|_| panic!("the simulation failed with seed {seed}")));
     }
-    assert!(failed.is_empty(), "the simulation failed with the seeds {failed:?}");
     println!("seeds {seeds:?} passed; {checked_for_leaks} of them promised that nothing leaks");
     assert!(seeds.end - seeds.start < 100 || checked_for_leaks > (seeds.end - seeds.start) / 2);
 }
