@@ -47,23 +47,41 @@ impl Table {
         before: Option<&TableMetadata>,
         own: Option<&Arc<Intent>>,
     ) -> Result<View, Error> {
-        let loaded_ms = self.clock.now_ms();
-        let metadata = match before {
-            Some(before) => self.reload(before).await?,
-            None => self.load().await?,
-        };
-        let intents = match &self.journal {
-            Some(journal) => {
-                let entries =
-                    self.cancel.or(async { Ok(self.retrying(|| journal.entries()).await?) }).await?;
-                entries.iter().map(|entry| PendingIntent::read(entry, &metadata)).collect()
-            }
-            None => own.map(|intent| PendingIntent::of(intent.clone(), String::new())).into_iter().collect(),
-        };
         let own_id = own.map(|intent| intent.id.as_str());
-        let settlement =
-            Settlement::within(self.bounds.as_deref(), &metadata, intents, &self.rules, loaded_ms, own_id);
-        Ok(View { metadata, settlement, loaded_ms })
+        let mut older_than_load = Vec::from_iter(own_id.map(str::to_owned));
+        loop {
+            let loaded_ms = self.clock.now_ms();
+            let metadata = match before {
+                Some(before) => self.reload(before).await?,
+                None => self.load().await?,
+            };
+            let intents: Vec<_> = match &self.journal {
+                Some(journal) => {
+                    let entries =
+                        self.cancel.or(async { Ok(self.retrying(|| journal.entries()).await?) }).await?;
+                    entries.iter().map(|entry| PendingIntent::read(entry, &metadata)).collect()
+                }
+                None => {
+                    own.map(|intent| PendingIntent::of(intent.clone(), String::new())).into_iter().collect()
+                }
+            };
+            // An intent written since the load may name a snapshot that is absent because it is new, not expired.
+            let usable = intents.iter().filter_map(|pending| pending.intent.as_ref().ok());
+            let mut doubtful = usable.filter(|intent| !older_than_load.contains(&intent.id));
+            if doubtful.any(|intent| intent.may_be_ahead_of(&metadata)) {
+                older_than_load.extend(intents.into_iter().map(|pending| pending.id));
+                continue;
+            }
+            let settlement = Settlement::within(
+                self.bounds.as_deref(),
+                &metadata,
+                intents,
+                &self.rules,
+                loaded_ms,
+                own_id,
+            );
+            return Ok(View { metadata, settlement, loaded_ms });
+        }
     }
 
     /// A newer view, if a file went missing since `old` because another collector expired a snapshot.

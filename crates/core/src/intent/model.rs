@@ -81,6 +81,12 @@ impl Intent {
         self.snapshots.iter().filter(|root| !current.contains(root.snapshot.id()))
     }
 
+    /// Whether a snapshot that `metadata` lacks may have been made after it. Format v1 has no numbers to tell by.
+    pub fn may_be_ahead_of(&self, metadata: &TableMetadata) -> bool {
+        let last = metadata.field("last-sequence-number").ok().flatten().unwrap_or(0);
+        self.expired(metadata).any(|root| !(1..=last).contains(&root.snapshot.sequence_number()))
+    }
+
     /// Whether `rules` has the roots and maps of this intent's run. Any writer of the table could have
     /// stored the intent, so it grants none by itself.
     pub(super) fn is_granted_by(&self, rules: &PathRules) -> bool {

@@ -416,6 +416,23 @@ fn a_late_intent_that_puts_a_snapshot_back_in_grace_strands_no_shared_file() {
 }
 
 #[test]
+fn a_snapshot_that_is_newer_than_the_load_is_not_taken_for_expired() {
+    let (fake, ..) = overwritten();
+    let overtaken = on_call(
+        &fake,
+        |call| *call == Call::ReadJournal,
+        1,
+        |fake| {
+            let staged = fake.write(Write::staged().add("staged"));
+            die_before_commit(fake, only(&[staged]));
+            None
+        },
+    );
+    let plan = block_on(wire(&overtaken).resume(&Default::default())).unwrap();
+    assert_eq!((plan.intents()[0].state, plan.garbage().totals().total().count), (IntentState::Waiting, 0));
+}
+
+#[test]
 fn an_intent_grants_no_rights() {
     let fake = FakeTable::new();
     fake.write(Write::main().add("s3://bucket/extra/f"));
