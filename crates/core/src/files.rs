@@ -163,6 +163,7 @@ pub struct FileBatch {
 
 impl FileBatch {
     /// Appends a file.
+    #[inline]
     pub fn push(&mut self, path: &str, kind: FileKind, bytes: u64) {
         self.paths.push_str(path);
         self.entries.push((self.paths.len(), kind, bytes));
