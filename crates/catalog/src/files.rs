@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use calve_core::{PathMap, PathRules, PortError, Roots, TableMetadata};
 use calve_store::Storage;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::codec::{self, MAX_METADATA_BYTES};
 use crate::errors::or_hint;
@@ -16,31 +18,49 @@ use crate::versions::file_name;
 pub(crate) struct MetadataFiles {
     pub(crate) storage: Storage,
     pub(crate) rules: PathRules,
+    /// The version that was parsed last, with a digest of its bytes.
+    parsed: Arc<Mutex<Option<(u128, TableMetadata)>>>,
 }
 
 impl MetadataFiles {
     pub(crate) fn new(storage: Storage, map: &PathMap) -> Self {
         let mut rules = PathRules::default();
         rules.map = map.clone();
-        Self { storage, rules }
+        Self { storage, rules, parsed: Arc::default() }
     }
 
     pub(crate) fn resolve<'a>(&self, recorded: &'a str) -> Cow<'a, str> {
         self.rules.map.resolve(recorded)
     }
 
-    /// The uncompressed content of the file at the resolved `path`.
-    pub(crate) async fn read_json(&self, path: &str) -> Result<Vec<u8>, PortError> {
+    /// The content of the file at the resolved `path`, as stored.
+    pub(crate) async fn read_stored(&self, path: &str) -> Result<Vec<u8>, PortError> {
         let bytes = self.storage.read(path).await.map_err(|error| match error.is_not_found() {
             true => or_hint(error, "Check the path. If the table was moved, add --map-path FROM=TO."),
             false => or_hint(error, "Check that the storage is reachable and that you may read the file."),
         })?;
-        Ok(codec::inflate(path, &bytes, MAX_METADATA_BYTES)?.unwrap_or_else(|| bytes.into()))
+        Ok(bytes.into())
+    }
+
+    /// The version in the bytes `stored` at the resolved `path`, under the name `file`.
+    ///
+    /// A run reloads its table several times. It reads the file each time, but parses the same bytes once.
+    pub(crate) fn decode(&self, path: &str, file: &str, stored: &[u8]) -> Result<TableMetadata, PortError> {
+        let digest = xxh3_128(stored);
+        let parsed = || self.parsed.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, same)) = parsed().as_ref().filter(|(known, it)| *known == digest && it.file() == file)
+        {
+            return Ok(same.clone());
+        }
+        let metadata =
+            parse(file, codec::inflate(path, stored, MAX_METADATA_BYTES)?.as_deref().unwrap_or(stored))?;
+        *parsed() = Some((digest, metadata.clone()));
+        Ok(metadata)
     }
 
     /// The version in the file at the resolved `path`, under the name `file`.
     pub(crate) async fn read_as(&self, path: &str, file: &str) -> Result<TableMetadata, PortError> {
-        parse(file, &self.read_json(path).await?)
+        self.decode(path, file, &self.read_stored(path).await?)
     }
 
     /// The version in the file that is recorded as `file`.

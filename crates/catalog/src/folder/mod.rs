@@ -8,7 +8,7 @@ use std::sync::Arc;
 use calve_core::{MetadataSource, PortError, TableMetadata, async_trait};
 use calve_store::Storage;
 
-use crate::files::{self, MetadataFiles};
+use crate::files::MetadataFiles;
 use crate::versions::{self, file_name};
 use crate::{OpenedTable, Settings, config, placement};
 
@@ -38,11 +38,11 @@ async fn read_found(
     path: &str,
     likely: Option<&str>,
 ) -> Result<TableMetadata, PortError> {
-    let json = files.read_json(path).await?;
-    let metadata = files::parse(likely.unwrap_or(path), &json)?;
+    let stored = files.read_stored(path).await?;
+    let metadata = files.decode(path, likely.unwrap_or(path), &stored)?;
     let folder = placement::recorded_folder(&metadata, path, &files.rules).await?;
     let file = format!("{folder}/{}", file_name(path));
-    if metadata.file() == file { Ok(metadata) } else { files::parse(&file, &json) }
+    if metadata.file() == file { Ok(metadata) } else { files.decode(path, &file, &stored) }
 }
 
 /// One state, which never changes.

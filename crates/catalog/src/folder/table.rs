@@ -151,10 +151,9 @@ impl Committer for FolderTable {
             return Err(PortError::invalid(base.file(), "no version can follow this file")
                 .with_hint("Commit on a state that was loaded from this table."));
         };
-        let json = base.apply(commit)?;
-        let updated_ms = TableMetadata::parse(base.file(), &json)?.last_updated_ms();
-        let (bytes, ending) = codec::encode(base, json)?;
-        let path = format!("{}/v{version}{ending}", self.folder);
+        let (bytes, ending) = codec::encode(base, base.apply(commit)?)?;
+        let [path, file] = [&self.folder, &self.recorded].map(|it| format!("{it}/v{version}{ending}"));
+        let updated_ms = self.files.decode(&path, &file, &bytes)?.last_updated_ms();
 
         // Creating v11 succeeds on a table at v120 that has deleted its v11, so look before and after.
         let versions = self.versions().await?;

@@ -32,6 +32,16 @@ async fn h17_the_highest_version_is_current_whatever_the_hint_says() {
 }
 
 #[tokio::test]
+async fn a_reload_sees_other_bytes_under_the_same_name() {
+    let disk = Disk::new();
+    write_version(&disk, 2);
+    let table = open_t(&disk).await.unwrap();
+    assert_eq!(ids(&table.source.load().await.unwrap()), [1, 2]);
+    disk.write("t/metadata/v2.metadata.json", table_json(&disk.path("t"), 3));
+    assert_eq!(ids(&table.source.load().await.unwrap()), [1, 2, 3]);
+}
+
+#[tokio::test]
 async fn h17_an_ambiguous_folder_is_refused() {
     for (name, content, said) in [
         (HINT, "9", "names version 9"),
