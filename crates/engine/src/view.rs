@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use calve_core::fleet::check_snapshot_ids;
 use calve_core::{
-    ErrorKind, Intent, PendingIntent, PortError, Settlement, SnapshotRoot, TableMetadata, check_clock,
+    ErrorKind, Intent, JournalEntry, PendingIntent, PortError, Settlement, SnapshotRoot, TableMetadata,
+    check_clock,
 };
 
 use crate::{Error, Table};
@@ -59,7 +60,15 @@ impl Table {
                 Some(journal) => {
                     let entries =
                         self.cancel.or(async { Ok(self.retrying(|| journal.entries()).await?) }).await?;
-                    entries.iter().map(|entry| PendingIntent::read(entry, &metadata)).collect()
+                    // An intent can be as large as the metadata, and writing it is cheaper than parsing it.
+                    let is_stored = |own: &Intent, entry: &JournalEntry| {
+                        own.id == entry.id && own.to_json().is_ok_and(|json| json == entry.content)
+                    };
+                    let read = |entry| match own.filter(|own| is_stored(own, entry)) {
+                        Some(own) => PendingIntent::of(own.clone(), entry.path.clone()),
+                        None => PendingIntent::read(entry, &metadata),
+                    };
+                    entries.iter().map(read).collect()
                 }
                 None => {
                     own.map(|intent| PendingIntent::of(intent.clone(), String::new())).into_iter().collect()
