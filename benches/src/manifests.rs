@@ -60,7 +60,7 @@ pub fn manifest_list<'a>(manifests: impl IntoIterator<Item = (&'a str, i64, i32)
     write(schema, &[("format-version", "2")], manifests.into_iter().map(row))
 }
 
-const ROWS: i64 = 1_000_000;
+pub(crate) const ROWS: i64 = 1_000_000;
 
 fn entry(location: &str, file: u64) -> Value {
     let mut rng = Rng::with_seed(!file);
@@ -100,7 +100,7 @@ fn entry(location: &str, file: u64) -> Value {
     ])
 }
 
-fn entry_schema() -> Json {
+pub(crate) fn entry_schema() -> Json {
     let optional = |id, name, ty: Json| field(id, name, json!(["null", ty]));
     let list =
         |id, name, item| optional(id, name, json!({"type": "array", "items": item, "element-id": id + 1}));
@@ -137,11 +137,11 @@ fn entry_schema() -> Json {
     record_type("manifest_entry", entry)
 }
 
-fn field(id: i32, name: &str, ty: Json) -> Json {
+pub(crate) fn field(id: i32, name: &str, ty: Json) -> Json {
     json!({"name": name, "type": ty, "field-id": id})
 }
 
-fn record_type<const N: usize>(name: &str, fields: [Json; N]) -> Json {
+pub(crate) fn record_type<const N: usize>(name: &str, fields: [Json; N]) -> Json {
     json!({"type": "record", "name": name, "fields": &fields[..]})
 }
 
