@@ -16,7 +16,7 @@ fn plan(retained: &FileBatch, candidates: &FileBatch, rules: &PathRules, roots: 
     let mut live = LiveSet::new(rules, Pass::WHOLE);
     retained.iter().for_each(|file| live.insert(file.path));
     let mut account = Retained::new(rules, true);
-    let mut sieve = account.sieve(live, roots);
+    let mut sieve = account.protected.sieve(live, roots);
     candidates.iter().filter(|file| sieve.judge(*file) == Verdict::Dead).count()
 }
 

@@ -155,14 +155,18 @@ class WarmJava:
         return result
 
 
-def spark(stage: Stage, limit: float) -> Result:
+def spark_jars(stage: Stage) -> str:
     components.servers()
     jars = [*installed("spark").glob("*.jar"), *installed("jars").glob("sqlite-jdbc-*.jar")]
     jars += installed("jars").glob("iceberg-aws-bundle-*.jar") if stage.storage else []
+    return ":".join(map(str, jars))
+
+
+def spark(stage: Stage, limit: float) -> Result:
     catalog = f"spark.sql.catalog.{CATALOG}"
     settings = {
         "spark.master": f"local[{threads(stage)}]",
-        "spark.driver.extraClassPath": ":".join(map(str, jars)),
+        "spark.driver.extraClassPath": spark_jars(stage),
         "spark.driver.extraJavaOptions": " ".join(java_options(stage)),
         "spark.driver.host": "127.0.0.1",
         "spark.driver.maxResultSize": 0,

@@ -31,8 +31,8 @@ MUTANTS = [
         "planner: ignore the live set",
         PROPERTIES,
         "core/src/planner/sieve.rs",
-        "[&self.live, &self.retained.protected]",
-        "[&self.retained.protected]",
+        "[&self.live, &self.protected.set]",
+        "[&self.protected.set]",
     ),
     Mutant(
         "planner: s3a is not s3",
@@ -59,8 +59,8 @@ MUTANTS = [
         "planner: forget statistics",
         PROPERTIES,
         "core/src/planner/candidates.rs",
-        "in &root.statistics",
-        "in &root.statistics[..0]",
+        "in root.statistics_files()",
+        "in root.statistics_files().take(0)",
     ),
     Mutant(
         "planner: incremental skips any old manifest",
@@ -93,8 +93,8 @@ MUTANTS = [
     Mutant(
         "step 4: nothing new is subtracted from the content",
         SIMULATION,
-        "core/src/planner/retained.rs",
-        "self.protected.insert_resolved(&path);",
+        "core/src/planner/protected.rs",
+        "self.set.insert_resolved(&path);",
         "",
     ),
     Mutant(
@@ -205,8 +205,8 @@ SECOND_EDITS = {
     ),
     "rule 5: intents are listed before the table is loaded": (
         "engine/src/view.rs",
-        "entries.iter().map(|entry| PendingIntent::read(",
-        "early.iter().map(|entry| PendingIntent::read(",
+        "entries.iter().map(read)",
+        "early.iter().map(read)",
     ),
 }
 

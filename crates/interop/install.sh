@@ -66,6 +66,8 @@ install_go() {
 
 python_tools() { once venv "$(digest "$here/requirements.txt")"; }
 
+wheel() { "$cache/venv/bin/pip" install --quiet --disable-pip-version-check --force-reinstall "$repository/crates/python"; }
+
 java_harness() {
     need javac "a JDK, version 17 or 21"
     once jars "$(digest "$here/java/pom.xml")"

@@ -83,7 +83,7 @@ impl Commit {
 pub struct History {
     pub(super) commits: Vec<Commit>,
     pub(super) retain_last: usize,
-    next_file: u64,
+    pub(super) next_file: u64,
 }
 
 impl History {

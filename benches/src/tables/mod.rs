@@ -16,6 +16,11 @@ use self::history::{Commit, Manifest, uuid};
 use crate::data_path;
 
 impl History {
+    /// Every data file that it ever had, relative to the table's location.
+    pub fn data_files(&self) -> impl Iterator<Item = String> {
+        (0..self.next_file).map(|file| data_path("", file).split_off(1))
+    }
+
     /// Writes into `pool` what belongs in the `metadata` folder of a table at `location`, unless it is there.
     ///
     /// Returns the names of those files, and of the garbage, relative to `location`.

@@ -2,7 +2,7 @@
 //!
 //! [`AvroReader`] is calve's [`ManifestReader`](calve_core::ManifestReader). Under it is a decoder that
 //! steps over every field that a collector does not need; [`decode_manifest`] and [`decode_manifest_list`]
-//! offer it for bytes in memory. A file is decoded whole or is an error, within the [`limits`].
+//! offer it for bytes in memory. A file is decoded whole or is an error, within fixed limits on its size.
 //!
 //! [`AvroWriter`] is the [`ManifestWriter`](calve_core::ManifestWriter) that merges manifests.
 
@@ -12,6 +12,7 @@ mod cursor;
 mod damage;
 mod decode;
 mod encryption;
+#[doc(hidden)]
 pub mod limits;
 mod pool;
 mod reader;

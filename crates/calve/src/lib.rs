@@ -24,18 +24,33 @@
 //! An engine with its own storage and catalog needs only `calve-core` and `calve-engine`.
 
 mod atomic;
+#[doc(hidden)]
+pub mod cluster;
 mod inventory;
 mod open;
 pub mod parse;
 mod policy;
+#[doc(hidden)]
 pub mod saved;
 mod siblings;
+#[doc(hidden)]
 pub mod sql;
 
-pub use atomic::write_atomically;
 pub use calve_catalog::{Namespace, TableName};
 pub use calve_core::*;
 pub use calve_engine::*;
 pub use inventory::read_inventory;
-pub use open::{Catalog, OpenOptions, absolute, load, open};
+pub use open::{Catalog, OpenOptions, load, open};
 pub use policy::PolicyFile;
+
+// For the command.
+#[doc(hidden)]
+pub use self::{atomic::write_atomically, open::absolute};
+
+/// The Rust in the manual must compile.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/catalogs.md")]
+#[doc = include_str!("../../../docs/embedding.md")]
+#[doc = include_str!("../../../docs/merge-manifests.md")]
+struct Manual;

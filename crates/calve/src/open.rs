@@ -11,6 +11,8 @@ use calve_core::fleet::Budget;
 use calve_core::{ErrorKind, Location, PathMap, PathRules, PortError, TableMetadata, async_trait};
 use calve_engine::{Error, Table, Warehouse};
 
+use crate::cluster::{Executors, WithCredentials};
+
 /// How to find and reach tables.
 #[derive(Clone, Default)]
 #[non_exhaustive]
@@ -27,6 +29,8 @@ pub struct OpenOptions {
     pub concurrency: Option<usize>,
     /// See [`Table::with_memory_limit`].
     pub memory_limit: Option<u64>,
+    #[doc(hidden)]
+    pub executors: Option<Arc<dyn Executors>>,
 }
 
 /// Leaves out the catalog's URI and the properties' values, which may be secrets.
@@ -41,6 +45,20 @@ impl fmt::Debug for OpenOptions {
 }
 
 /// Opens a table by its folder, by a metadata file (read-only), or by its name in a catalog.
+///
+/// ```
+/// # tokio::runtime::Runtime::new()?.block_on(async {
+/// # let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/v2");
+/// // A copy of a table needs to be told where its files are now.
+/// let mut options = calve::OpenOptions::default();
+/// options.paths.map = calve::PathMap::new([("/warehouse/fixtures/v2", folder)]);
+///
+/// let table = calve::open(folder, &options).await?;
+/// assert!(table.verify().await?.is_whole());
+/// # Ok::<(), calve::Error>(())
+/// # })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub async fn open(table: &str, options: &OpenOptions) -> Result<Table, Error> {
     Ok(load(table, options).await?.0)
 }
@@ -105,7 +123,7 @@ impl Warehouse for Catalog {
     }
 
     async fn open_table(&self, name: &str, share: Budget) -> Result<(Table, TableMetadata), Error> {
-        let options = OpenOptions { concurrency: Some(share.requests), ..self.options.clone() };
+        let options = OpenOptions { concurrency: Some(share.concurrency), ..self.options.clone() };
         options.wire(self.catalog.open(&TableName::parse(name)?).await?)
     }
 }
@@ -126,11 +144,11 @@ impl OpenOptions {
     }
 
     fn settings(&self) -> Settings {
-        Settings {
-            properties: self.properties.clone(),
-            path_map: self.paths.map.clone(),
-            catalog_name: self.catalog_name.clone(),
-        }
+        let mut settings = Settings::default();
+        settings.properties.clone_from(&self.properties);
+        settings.path_map.clone_from(&self.paths.map);
+        settings.catalog_name.clone_from(&self.catalog_name);
+        settings
     }
 
     fn wire(&self, opened: OpenedTable) -> Result<(Table, TableMetadata), Error> {
@@ -146,6 +164,8 @@ impl OpenOptions {
             storage.journal(&self.paths.map.resolve(&format!("{}/metadata/_calve", metadata.location())));
         let concurrency = self.concurrency.unwrap_or(Table::DEFAULT_CONCURRENCY);
         let writer = AvroWriter::new(storage.clone()).with_concurrency(concurrency);
+        let cluster =
+            self.executors.clone().map(|executors| Arc::new(WithCredentials(executors, storage.clone())));
         let storage = Arc::new(storage);
         let table = Table::new(source, Arc::new(reader), storage.clone())
             .with_journal(Arc::new(journal))
@@ -154,6 +174,7 @@ impl OpenOptions {
             .with_path_rules(self.paths.clone())
             .with_concurrency(concurrency)
             .with_memory_limit(self.memory_limit.unwrap_or(Table::DEFAULT_MEMORY_LIMIT));
+        let table = cluster.into_iter().fold(table, |table, cluster| table.with_cluster(cluster));
         let table = match committer {
             Some(committer) => table.with_committer(committer),
             None => table.read_only(),

@@ -11,6 +11,7 @@ pub(crate) type Properties = BTreeMap<String, String>;
 
 /// What the user says about reaching tables.
 #[derive(Clone, Default)]
+#[non_exhaustive]
 pub struct Settings {
     /// Catalog and storage properties. They beat the environment and `.pyiceberg.yaml`.
     pub properties: BTreeMap<String, String>,

@@ -1,5 +1,6 @@
 //! The flags that commands share.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -145,6 +146,17 @@ impl LimitArgs {
             (self.max_files, self.max_bytes, self.max_percent);
         limits
     }
+}
+
+/// `args` without the value in a mistyped `--property KEY VALUE`, which clap would print as unexpected. The key
+/// is then refused for its missing `=`.
+pub(crate) fn without_stray_secrets(args: &[OsString]) -> impl Iterator<Item = &OsString> {
+    let is_bare_key = |arg: &OsString| !arg.to_string_lossy().contains('=');
+    let is_stray = move |at: usize| match &args[..at] {
+        [.., flag, key] if flag == "--property" => is_bare_key(key),
+        _ => false,
+    };
+    args.iter().enumerate().filter(move |(at, _)| !is_stray(*at)).map(|(_, arg)| arg)
 }
 
 /// Clap names the flag and the value itself.

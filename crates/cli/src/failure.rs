@@ -49,6 +49,13 @@ impl Failure {
     }
 }
 
+impl From<&clap::Error> for Failure {
+    fn from(error: &clap::Error) -> Self {
+        let text = error.to_string();
+        Self::new(Exit::Usage, text.lines().next().unwrap_or_default().trim_start_matches("error: "))
+    }
+}
+
 impl From<PortError> for Failure {
     fn from(error: PortError) -> Self {
         let exit = match error.kind() {
@@ -175,6 +182,7 @@ fn remedy(refusal: &Refusal) -> &'static str {
             "If both name one store, add --equal-scheme or --equal-authority. Otherwise choose \
              --prefix-mismatch ignore or delete."
         }
+        Refusal::WorkLost { .. } => "Run it again. If it happens again, look for failing disks or executors.",
         Refusal::UnusableIntent { .. } => "`calve resume TABLE` shows it, and --abandon drops it.",
         _ => "See `calve help`.",
     }

@@ -4,10 +4,14 @@ mod args;
 mod commands;
 mod failure;
 mod file_list;
+#[doc(hidden)]
+pub mod host;
 mod logging;
 mod output;
+mod planned;
 mod render;
 mod session;
+mod signals;
 mod terminal;
 mod watcher;
 
@@ -15,6 +19,7 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use clap::Parser;
+use tracing::Level;
 
 use crate::args::Cli;
 use crate::failure::{Exit, Failure};
@@ -23,13 +28,20 @@ use crate::session::Session;
 use crate::terminal::Terminal;
 
 /// Runs the command line `args`, whose first item is the program's name, and returns the exit code.
+///
+/// ```
+/// assert_eq!(calve_cli::run(vec!["calve".into(), "demo".into(), "--quiet".into()]), 0);
+/// ```
 pub fn run(args: Vec<OsString>) -> u8 {
-    let cli = match Cli::try_parse_from(&args) {
+    let cli = match Cli::try_parse_from(args::without_stray_secrets(&args)) {
         Ok(cli) => cli,
         Err(error) => return explain_usage(&error, args.iter().any(|arg| arg == "--json")),
     };
     let terminal = Arc::new(Terminal::new(&cli.output));
-    logging::install(terminal.clone());
+    let log = terminal.clone();
+    logging::install(if terminal.verbose { Level::TRACE } else { Level::WARN }, move |level, text| {
+        if level <= Level::WARN { log.warn(text) } else { log.detail(text) }
+    });
     let session = Session::new(terminal.clone());
     let result = match tokio::runtime::Runtime::new() {
         Ok(runtime) => {
@@ -50,9 +62,7 @@ fn explain_usage(error: &clap::Error, wants_json: bool) -> u8 {
         return Exit::Done as u8;
     }
     if wants_json {
-        let text = error.to_string();
-        let message = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
-        let _ = terminal::print_json(Output::failed(Failure::new(Exit::Usage, message)), None, &[]);
+        let _ = terminal::print_json(Output::failed(error.into()), None, &[]);
     }
     Exit::Usage as u8
 }

@@ -1,33 +1,34 @@
-//! Sends the libraries' `tracing` events to the terminal.
+//! Sends the libraries' `tracing` events to the terminal, or to a host program.
 
 use std::fmt::{self, Write};
-use std::sync::Arc;
 
 use tracing::field::{Field, Visit};
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
-use crate::terminal::Terminal;
-
-pub(crate) fn install(terminal: Arc<Terminal>) {
+/// Sends the events of `most_detailed` and above to `sink`.
+pub(crate) fn install(most_detailed: Level, sink: impl Fn(Level, &str) + Send + Sync + 'static) {
     // A host program may have a subscriber already.
-    let _ = tracing::subscriber::set_global_default(Logger(terminal));
+    let _ = tracing::subscriber::set_global_default(Logger { most_detailed, sink });
 }
 
-struct Logger(Arc<Terminal>);
+struct Logger<Sink> {
+    most_detailed: Level,
+    sink: Sink,
+}
 
-impl Subscriber for Logger {
+impl<Sink: Fn(Level, &str) + 'static> Subscriber for Logger<Sink> {
     /// Only calve's own events: other crates may log URLs or headers that hold secrets.
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         metadata.is_event()
             && metadata.target().starts_with("calve")
-            && (self.0.verbose || *metadata.level() <= Level::WARN)
+            && *metadata.level() <= self.most_detailed
     }
 
     fn event(&self, event: &Event<'_>) {
         let mut text = Text(String::new());
         event.record(&mut text);
-        if *event.metadata().level() <= Level::WARN { self.0.warn(&text.0) } else { self.0.detail(&text.0) }
+        (self.sink)(*event.metadata().level(), &text.0);
     }
 
     fn new_span(&self, _: &Attributes<'_>) -> Id {

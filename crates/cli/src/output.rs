@@ -1,6 +1,6 @@
 //! A command's result, in both of its forms.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::failure::{Exit, Failure};
 
@@ -47,6 +47,19 @@ impl Output {
         };
         self.field("status", status);
         self.failure = Some(failure);
+    }
+
+    /// The object that `--json` prints.
+    pub(crate) fn into_json(self, table: Option<&str>, warnings: &[String]) -> Value {
+        let mut object = Map::from_iter([("table".to_owned(), json!(table))]);
+        let exit = self.exit();
+        object.extend(self.fields);
+        object.insert("warnings".into(), json!(warnings));
+        object.insert("exit_code".into(), json!(exit as u8));
+        if let Some(failure) = self.failure {
+            object.insert("error".into(), json!({"message": failure.message, "hint": failure.hint}));
+        }
+        object.into()
     }
 
     pub(crate) fn exit(&self) -> Exit {

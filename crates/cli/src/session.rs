@@ -8,18 +8,25 @@ use calve::{Cancel, Error, OpenOptions, Refusal, Table};
 
 use crate::args::{ConsentArgs, TableArgs};
 use crate::failure::{Exit, Failure};
+use crate::host::Host;
 use crate::output::Output;
+use crate::signals::Signals;
 use crate::terminal::Terminal;
 use crate::watcher::Watcher;
 
 pub(crate) struct Session {
     pub(crate) terminal: Arc<Terminal>,
     pub(crate) cancel: Cancel,
+    host: Option<Host>,
 }
 
 impl Session {
     pub(crate) fn new(terminal: Arc<Terminal>) -> Self {
-        Self { terminal, cancel: Cancel::default() }
+        Self { terminal, cancel: Cancel::default(), host: None }
+    }
+
+    pub(crate) fn hosted(host: Host) -> Self {
+        Self { terminal: Arc::new(Terminal::hosted()), cancel: host.cancel.clone(), host: Some(host) }
     }
 
     /// Runs a command. The first Ctrl-C or SIGTERM asks it to stop, and the second drops it.
@@ -67,44 +74,16 @@ impl Session {
         watcher: &Arc<Watcher>,
     ) -> Result<Table, Failure> {
         self.terminal.start_progress("Opening the table", None);
-        let (table, metadata) = self.cancel.or(calve::load(name, options)).await?;
+        let mut options = options.clone();
+        options.executors = self.host.as_ref().and_then(|host| host.executors.clone());
+        let (mut table, metadata) = self.cancel.or(calve::load(name, &options)).await?;
+        if let Some(host) = &self.host {
+            table = (host.adapt)(table);
+        }
         self.terminal.detail(&format!("loaded {}", metadata.file()));
         if will_change && table.is_read_only() {
             return Err(Error::from(Refusal::ReadOnly).into());
         }
         Ok(table.starting_from(metadata).with_observer(watcher.clone()).with_cancel(self.cancel.clone()))
-    }
-}
-
-#[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 2]);
-
-#[cfg(unix)]
-impl Signals {
-    fn listen() -> std::io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
-    }
-
-    async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    }
-}
-
-#[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
-
-#[cfg(windows)]
-impl Signals {
-    fn listen() -> std::io::Result<Self> {
-        tokio::signal::windows::ctrl_c().map(Self)
-    }
-
-    async fn next(&mut self) {
-        self.0.recv().await;
     }
 }

@@ -7,7 +7,6 @@ use std::time::Duration;
 use calve::Phase;
 use console::{Color, style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use serde_json::{Map, Value, json};
 
 use crate::args::OutputArgs;
 use crate::failure::Exit;
@@ -21,6 +20,8 @@ pub(crate) struct Terminal {
     json: bool,
     pub(crate) quiet: bool,
     pub(crate) verbose: bool,
+    /// Whether a host program takes the messages, through `tracing`.
+    is_hosted: bool,
     bar: ProgressBar,
     warnings: Mutex<Vec<String>>,
     /// The exit code if the run were dropped now.
@@ -36,10 +37,19 @@ impl Terminal {
             json: args.json,
             quiet: args.quiet,
             verbose: args.verbose > 0,
+            is_hosted: false,
             bar,
             warnings: Mutex::default(),
             if_dropped: Mutex::new(Exit::Failed),
         }
+    }
+
+    pub(crate) fn hosted() -> Self {
+        Self { is_hosted: true, ..Self::new(&OutputArgs { json: false, quiet: true, verbose: 0 }) }
+    }
+
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub(crate) fn note_phase(&self, phase: Phase) {
@@ -85,11 +95,17 @@ impl Terminal {
             _ => return,
         };
         warnings.push(message.to_owned());
-        self.tell("warning", Color::Yellow, message);
+        if self.is_hosted {
+            tracing::warn!("{message}");
+        } else {
+            self.tell("warning", Color::Yellow, message);
+        }
     }
 
     pub(crate) fn detail(&self, message: &str) {
-        if self.verbose {
+        if self.is_hosted {
+            tracing::info!("{message}");
+        } else if self.verbose {
             self.tell("info", Color::Blue, message);
         }
     }
@@ -105,9 +121,7 @@ impl Terminal {
         self.bar.finish_and_clear();
         let (exit, failure) = (output.exit(), output.failure.clone());
         let printed = match (self.json, self.quiet) {
-            (true, _) => {
-                print_json(output, table, &self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
-            }
+            (true, _) => print_json(output, table, &self.warnings()),
             (false, true) => Ok(()),
             (false, false) => print_lines(&output.lines),
         };
@@ -131,13 +145,5 @@ fn print_lines(lines: &[String]) -> io::Result<()> {
 }
 
 pub(crate) fn print_json(output: Output, table: Option<&str>, warnings: &[String]) -> io::Result<()> {
-    let mut object = Map::from_iter([("table".to_owned(), json!(table))]);
-    let exit = output.exit();
-    object.extend(output.fields);
-    object.insert("warnings".into(), json!(warnings));
-    object.insert("exit_code".into(), json!(exit as u8));
-    if let Some(failure) = output.failure {
-        object.insert("error".into(), json!({"message": failure.message, "hint": failure.hint}));
-    }
-    writeln!(io::stdout(), "{:#}", Value::Object(object))
+    writeln!(io::stdout(), "{:#}", output.into_json(table, warnings))
 }

@@ -1,7 +1,7 @@
 //! Turns what a run reports into progress bars, warnings and `--list` lines.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use calve::{FileRef, Garbage, Notice, Observer, Outcome, Phase};
 
@@ -11,17 +11,26 @@ use crate::terminal::Terminal;
 
 pub(crate) struct Watcher {
     terminal: Arc<Terminal>,
-    list: Option<FileList>,
+    list: OnceLock<FileList>,
 }
 
 impl Watcher {
     pub(crate) fn new(terminal: Arc<Terminal>, list: Option<&Path>) -> Result<Self, Failure> {
-        Ok(Self { terminal, list: list.map(FileList::create).transpose()? })
+        let watcher = Self { terminal, list: OnceLock::new() };
+        watcher.start_list(list).map(|()| watcher)
+    }
+
+    /// Lists the files from now on, if there is a `path` and no list yet.
+    pub(crate) fn start_list(&self, path: Option<&Path>) -> Result<(), Failure> {
+        if let Some(list) = path.map(FileList::create).transpose()? {
+            self.list.get_or_init(|| list);
+        }
+        Ok(())
     }
 
     /// Lists files that this run does not delete.
     pub(crate) fn list_planned(&self, garbage: &Garbage) -> Result<(), Failure> {
-        let Some(list) = &self.list else { return Ok(()) };
+        let Some(list) = self.list.get() else { return Ok(()) };
         for file in garbage.files() {
             list.write(file?.as_ref(), None);
         }
@@ -36,7 +45,7 @@ impl Watcher {
     /// Completes the list after a real run. The exit code speaks of the table, so a failure here only warns.
     pub(crate) fn finish_list(&self, deferred: Option<&Garbage>) {
         let planned = deferred.map_or(Ok(()), |garbage| self.list_planned(garbage));
-        if let Err(failure) = planned.and_then(|()| self.list.as_ref().map_or(Ok(()), FileList::flush)) {
+        if let Err(failure) = planned.and_then(|()| self.list.get().map_or(Ok(()), FileList::flush)) {
             self.terminal.warn(&failure.message);
         }
     }
@@ -67,7 +76,7 @@ impl Observer for Watcher {
     }
 
     fn file(&self, file: FileRef<'_>, outcome: Outcome<'_>) {
-        self.list.iter().for_each(|list| list.write(file, Some(outcome)));
+        self.list.get().iter().for_each(|list| list.write(file, Some(outcome)));
     }
 
     fn planned(&self, garbage: &Garbage) {

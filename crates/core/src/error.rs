@@ -2,8 +2,10 @@
 
 use std::fmt::Display;
 
+use serde::{Deserialize, Serialize};
+
 /// Why a port call failed, sorted by what the caller should do next.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// This very file or table does not exist. Never use it for a missing bucket or host.
@@ -25,7 +27,7 @@ pub enum ErrorKind {
 }
 
 /// A failure, with the file, table or setting that it concerns.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("{subject}: {message}")]
 pub struct PortError {
     kind: ErrorKind,

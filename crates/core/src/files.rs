@@ -9,6 +9,7 @@ use crate::EncryptedKey;
 /// What a file is to its table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum FileKind {
     /// A data file.
     Data,
@@ -30,6 +31,7 @@ pub enum FileKind {
 
 impl FileKind {
     /// Every kind, in the order of deletion.
+    #[doc(hidden)]
     pub const ALL: [Self; 8] = [
         Self::Data,
         Self::PositionDeletes,
@@ -82,7 +84,7 @@ impl Manifests {
 }
 
 /// Whether a manifest lists data files or delete files.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum ManifestContent {
     /// Data files.
     #[default]
@@ -92,7 +94,7 @@ pub enum ManifestContent {
 }
 
 /// One row of a manifest list.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ManifestFile {
     /// `manifest_path`.

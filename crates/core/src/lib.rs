@@ -1,7 +1,22 @@
 //! The model, the ports and every decision of calve, the garbage collector for Apache Iceberg tables.
 //!
 //! Nothing here does I/O or reads a clock. An engine embeds calve by implementing [`MetadataSource`],
-//! [`ManifestReader`] and [`FileDeleter`], and handing them to `calve-engine`.
+//! [`ManifestReader`] and [`FileDeleter`], and handing them to `calve-engine`. What this documentation does not
+//! show serves calve's own crates, and may change in any release.
+//!
+//! ```
+//! use calve_core::{Retention, Selection, SnapshotId, TableMetadata};
+//!
+//! let json = br#"{"format-version": 2, "location": "/t", "last-updated-ms": 2, "current-snapshot-id": 2,
+//!     "snapshots": [{"snapshot-id": 1, "timestamp-ms": 1, "manifest-list": "/t/metadata/snap-1.avro"},
+//!                   {"snapshot-id": 2, "timestamp-ms": 2, "manifest-list": "/t/metadata/snap-2.avro"}]}"#;
+//! let metadata = TableMetadata::parse("/t/metadata/v2.metadata.json", json)?;
+//!
+//! let now_ms = 1_700_000_000_000;
+//! let selection = Selection::new(&metadata, &Retention::default().policy(&metadata, now_ms)?)?;
+//! assert_eq!(selection.expired, [SnapshotId(1)]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod bounds;
 mod error;
@@ -14,25 +29,42 @@ mod limits;
 pub mod merge;
 mod metadata;
 mod paths;
+#[doc(hidden)]
 pub mod planner;
 mod ports;
 mod refusal;
 mod retention;
+#[doc(hidden)]
 pub mod sweep;
 
 pub use async_trait::async_trait;
-pub use bounds::{Bounds, ShownFiles};
 pub use error::{ErrorKind, PortError};
 pub use files::{
     FileBatch, FileKind, FileRef, ManifestContent, ManifestEntries, ManifestFile, ManifestList, Manifests,
 };
-pub use intent::*;
-pub use key_space::KeySpace;
-pub use limits::{FileTotals, Limit, Limits, Tally, check_clock, check_metadata_folder, check_same_table};
-pub use metadata::*;
-pub use paths::{Location, PathMap, PathRules, Roots};
+pub use intent::{Intent, IntentProblem, IntentState, LostRef, PendingIntent};
+pub use limits::{FileTotals, Limit, Limits, Tally};
+pub use metadata::{
+    AddSnapshot, Change, Commit, EncryptedKey, MAIN_BRANCH, MetadataLogEntry, Properties, RefKind, Removal,
+    Snapshot, SnapshotId, SnapshotLogEntry, SnapshotRef, StatisticsFile, TableMetadata,
+};
+pub use paths::{Location, PathMap, PathRules};
+#[doc(inline)]
 pub use planner::{CleanupLevel, KeptReason, SnapshotRoot};
 pub use ports::*;
 pub use refusal::Refusal;
-pub use retention::*;
+pub use retention::{Cutoff, KeepRule, Retention, RetentionPolicy, Selection, Writer};
+#[doc(inline)]
 pub use sweep::{Funnel, OrphanOptions, PrefixMismatch};
+
+// For calve's own crates.
+#[doc(hidden)]
+pub use self::{
+    bounds::{Bounds, ShownFiles},
+    intent::Settlement,
+    key_space::KeySpace,
+    limits::{check_clock, check_metadata_folder, check_same_table},
+    metadata::RetryPolicy,
+    paths::Roots,
+    retention::{WriterPin, unused_metadata, writer_pins},
+};

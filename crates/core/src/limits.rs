@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{FileKind, PathRules, Refusal, TableMetadata};
 
 /// A number of files and their size.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     /// Files.
     pub count: u64,
@@ -27,7 +29,7 @@ impl Tally {
 }
 
 /// A [`Tally`] for each kind of file.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileTotals([Tally; FileKind::ALL.len()]);
 
 impl FileTotals {
@@ -95,11 +97,13 @@ pub enum Limit {
 
 impl Limits {
     /// Checks the number of snapshots to expire.
+    #[doc(hidden)]
     pub fn check_snapshots(&self, count: usize) -> Result<(), Refusal> {
         exceeds(count as u64, self.max_snapshots, Limit::Snapshots)
     }
 
     /// Checks the files to delete. `retained_bytes` is the size of the data and delete files that stay.
+    #[doc(hidden)]
     pub fn check_files(&self, garbage: &FileTotals, retained_bytes: u64) -> Result<(), Refusal> {
         exceeds(garbage.total().count, self.max_files, Limit::Files)?;
         exceeds(garbage.total().bytes, self.max_bytes, Limit::Bytes)?;

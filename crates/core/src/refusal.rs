@@ -155,6 +155,12 @@ pub enum Refusal {
     /// A limit on bytes cannot be checked.
     #[error("the inventory has no sizes, so a limit on bytes cannot be checked")]
     SizesUnknown,
+    /// A cluster did not account for all of its work, so a live file could look dead.
+    #[error("the cluster lost part of its work: {what}")]
+    WorkLost {
+        /// What is unaccounted for.
+        what: String,
+    },
     /// By this host's clock, everything looks older than it is.
     #[error("this host's clock is {} minutes ahead of the store's", ahead_ms / 60_000)]
     ClockAhead {

@@ -2,18 +2,20 @@
 
 use std::time::Duration;
 
-use calve_core::planner::Tier;
+use calve_core::planner::{Clearance, Retained, Tier};
 use calve_core::{
     DeleteBatch, ErrorKind, FileRef, FileTotals, KeptReason, PortError, RetryPolicy, SnapshotRoot, Tally,
 };
-use calve_core::{Refusal, TableMetadata};
+use calve_core::{Refusal, Roots, TableMetadata};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+
+use serde::{Deserialize, Serialize};
 
 use crate::scan::Scan;
 use crate::{Error, Outcome, Phase, Table};
 
-const REVALIDATE_AFTER_MS: i64 = 30_000;
+pub(crate) const REVALIDATE_AFTER_MS: i64 = 30_000;
 /// Eight full batches are as much as one prefix of an object store takes.
 const MOST_BATCHES_IN_FLIGHT: usize = 8;
 const FAILURES_REPORTED: usize = 20;
@@ -25,7 +27,7 @@ const DELETE_RETRY: RetryPolicy = RetryPolicy {
 };
 
 /// What a run did with the garbage that it found.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Deletions {
     /// Confirmed deletes only.
@@ -43,14 +45,26 @@ impl Deletions {
         *self == Self::default()
     }
 
-    fn record(&mut self, table: &Table, file: FileRef<'_>, outcome: Outcome<'_>) {
+    pub(crate) fn extend(&mut self, other: &Self) {
+        self.deleted = self.deleted.plus(&other.deleted);
+        other.kept.iter().for_each(|(reason, tally)| self.keep(reason, *tally));
+        self.failed = self.failed.plus(other.failed);
+        self.failures.extend_from_slice(&other.failures);
+        self.failures.truncate(FAILURES_REPORTED);
+    }
+
+    pub(crate) fn keep(&mut self, reason: &KeptReason, files: Tally) {
+        match self.kept.iter_mut().find(|(known, _)| known == reason) {
+            Some((_, tally)) => *tally = tally.plus(files),
+            None => self.kept.push((reason.clone(), files)),
+        }
+    }
+
+    pub(crate) fn record(&mut self, table: &Table, file: FileRef<'_>, outcome: Outcome<'_>) {
         table.observer.file(file, outcome);
         match outcome {
             Outcome::Deleted => self.deleted.add(file.kind, file.bytes),
-            Outcome::Kept(reason) => match self.kept.iter_mut().find(|(known, _)| known == reason) {
-                Some((_, tally)) => tally.add(file.bytes),
-                None => self.kept.push((reason.clone(), Tally { count: 1, bytes: file.bytes })),
-            },
+            Outcome::Kept(reason) => self.keep(reason, Tally { count: 1, bytes: file.bytes }),
             Outcome::Failed(error) => {
                 self.failed.add(file.bytes);
                 if self.failures.len() < FAILURES_REPORTED {
@@ -66,6 +80,23 @@ pub(crate) struct Live {
     pub(crate) metadata: TableMetadata,
     pub(crate) held: Vec<SnapshotRoot>,
     pub(crate) loaded_ms: i64,
+}
+
+impl Live {
+    fn is_old(&self, table: &Table) -> bool {
+        table.clock.now_ms().abs_diff(self.loaded_ms) > REVALIDATE_AFTER_MS.unsigned_abs()
+    }
+
+    pub(crate) fn clear<'a>(
+        &self,
+        retained: &'a mut Retained,
+        roots: &'a Roots,
+        tier: Tier,
+    ) -> Result<Clearance<'a>, PortError> {
+        let bug = "bug: part of the table was not read as retained";
+        let clearance = retained.clear(&self.metadata, roots, tier);
+        clearance.ok_or_else(|| PortError::new(ErrorKind::Other, self.metadata.file(), bug))
+    }
 }
 
 /// One walk over a scan's garbage.
@@ -85,6 +116,9 @@ where
     ///
     /// A failed delete never stops its tier, but holds back the later ones: they are the way to the file.
     pub(crate) async fn run(mut self, mut live: Live) -> Result<(), Error> {
+        if let (Some(cluster), Some(stored)) = (self.table.cluster(), self.scan.garbage.stored.clone()) {
+            return self.run_on(cluster, &stored, live).await;
+        }
         let mut result = Ok(());
         let mut window = self.table.concurrency.min(MOST_BATCHES_IN_FLIGHT);
         for tier in Tier::ALL {
@@ -110,6 +144,25 @@ where
         result
     }
 
+    /// Brings `live` up to date, and subtracts it from the files of `tier` and later ones.
+    pub(crate) async fn revalidate(&mut self, live: &mut Live, tier: Tier) -> Result<(), Error> {
+        let Self { table, scan, reload, .. } = self;
+        // Catching up may itself take long. A second look makes up for it; more could starve the deletes.
+        for _ in 0..2 {
+            if live.is_old(table) {
+                *live = reload().await?;
+            }
+            table.cancel.or(scan.subtract(table, &live.metadata, &live.held, tier)).await?;
+            if !live.is_old(table) {
+                break;
+            }
+        }
+        if tier == Tier::Content && !live.metadata.properties().gc_enabled()? {
+            return Err(Refusal::GcDisabled.into());
+        }
+        Ok(())
+    }
+
     /// Revalidates, then deletes from chunk `next` on until the tier is done or `live` has grown old.
     async fn round(
         &mut self,
@@ -118,29 +171,9 @@ where
         next: &mut usize,
         window: &mut usize,
     ) -> Result<(), Error> {
-        let Self { table, scan, deletions, reload } = self;
-        let is_old =
-            |live: &Live| table.clock.now_ms().abs_diff(live.loaded_ms) > REVALIDATE_AFTER_MS.unsigned_abs();
-        // Catching up may itself take long. A second look makes up for it; more could starve the deletes.
-        for _ in 0..2 {
-            if is_old(live) {
-                *live = reload().await?;
-            }
-            table.cancel.or(scan.subtract(table, &live.metadata, &live.held, tier)).await?;
-            if !is_old(live) {
-                break;
-            }
-        }
-        if tier == Tier::Content && !live.metadata.properties().gc_enabled()? {
-            return Err(Refusal::GcDisabled.into());
-        }
-        let clearance = scan.retained.clear(&live.metadata, &scan.roots, tier).ok_or_else(|| {
-            PortError::new(
-                ErrorKind::Other,
-                live.metadata.file(),
-                "bug: part of the table was not read as retained",
-            )
-        })?;
+        self.revalidate(live, tier).await?;
+        let Self { table, scan, deletions, .. } = self;
+        let clearance = live.clear(&mut scan.retained, &scan.roots, tier)?;
         let done = deletions.deleted.total().count + deletions.failed.count;
         table.observer.start(Phase::Delete, Some(scan.garbage.totals().total().count));
         table.observer.advance(done);
@@ -151,7 +184,7 @@ where
         let first_wave = *next + *window;
         loop {
             while result.is_ok() && in_flight.len() < *window && *next < spool.chunk_count() {
-                if *next >= first_wave && is_old(live) {
+                if *next >= first_wave && live.is_old(table) {
                     break;
                 }
                 match spool.chunk(*next) {
@@ -169,21 +202,26 @@ where
             let widest = table.concurrency.min(MOST_BATCHES_IN_FLIGHT);
             *window = if was_throttled { window.div_ceil(2) } else { widest.min(*window + 1) };
             for (file, outcome) in batch.files().zip(&outcomes) {
-                match outcome {
-                    Ok(()) => deletions.record(table, file, Outcome::Deleted),
-                    Err(error) if error.kind() == ErrorKind::Refused => {
-                        deletions.record(table, file, Outcome::Kept(&KeptReason::Unaddressable));
-                    }
-                    Err(error) => deletions.record(table, file, Outcome::Failed(error)),
-                }
+                deletions.record(table, file, outcome_of(outcome));
             }
             table.observer.advance(outcomes.len() as u64);
         }
     }
 }
 
+pub(crate) fn outcome_of(answer: &Result<(), PortError>) -> Outcome<'_> {
+    match answer {
+        Ok(()) => Outcome::Deleted,
+        Err(error) if error.kind() == ErrorKind::Refused => Outcome::Kept(&KeptReason::Unaddressable),
+        Err(error) => Outcome::Failed(error),
+    }
+}
+
 /// Deletes a batch, sending only its transient failures again. Also says whether the store throttled.
-async fn delete_batch(table: &Table, batch: DeleteBatch) -> (DeleteBatch, Vec<Result<(), PortError>>, bool) {
+pub(crate) async fn delete_batch(
+    table: &Table,
+    batch: DeleteBatch,
+) -> (DeleteBatch, Vec<Result<(), PortError>>, bool) {
     let is_retryable = |outcome: &Result<(), PortError>| outcome.as_ref().is_err_and(PortError::is_retryable);
     let mut outcomes = delete_once(table, &batch).await;
     let mut was_throttled = false;

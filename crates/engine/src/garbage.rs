@@ -5,10 +5,13 @@ use std::sync::Arc;
 use calve_core::planner::{Tier, Verdict};
 use calve_core::{Bounds, FileKind, FileRef, FileTotals, KeptReason, PortError, Tally};
 
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::Stored;
 use crate::spool::Spool;
 
 /// One file of a plan.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct GarbageFile {
     /// The path as recorded or listed.
@@ -19,6 +22,12 @@ pub struct GarbageFile {
     pub bytes: u64,
 }
 
+impl From<FileRef<'_>> for GarbageFile {
+    fn from(file: FileRef<'_>) -> Self {
+        Self { path: file.path.to_owned(), kind: file.kind, bytes: file.bytes }
+    }
+}
+
 impl GarbageFile {
     /// A borrowed view.
     pub fn as_ref(&self) -> FileRef<'_> {
@@ -26,28 +35,37 @@ impl GarbageFile {
     }
 }
 
-/// The files that nothing retained reaches, each once. Large sets live in a temporary file.
-#[derive(Debug)]
+/// The files that nothing retained reaches, each once. Large sets live in a temporary file, which clones share.
+#[derive(Debug, Clone)]
 pub struct Garbage {
     dead: [Spool; Tier::ALL.len()],
     totals: FileTotals,
     kept: Vec<KeptFiles>,
-    bounds: Option<Arc<Bounds>>,
+    pub(crate) bounds: Option<Arc<Bounds>>,
     memory_limit: u64,
+    /// If a cluster holds the files, and only their totals are here.
+    pub(crate) stored: Option<Stored>,
 }
 
 /// Files that nothing is known to reach, but that stay for one reason.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct KeptFiles {
     reason: KeptReason,
     tally: Tally,
-    spool: Spool,
+    pub(crate) spool: Spool,
 }
 
 impl Garbage {
     pub(crate) fn new(memory_limit: u64) -> Self {
         let dead = Tier::ALL.map(|_| Spool::new(memory_limit));
-        Self { dead, totals: FileTotals::default(), kept: Vec::new(), bounds: None, memory_limit }
+        Self {
+            dead,
+            totals: FileTotals::default(),
+            kept: Vec::new(),
+            bounds: None,
+            memory_limit,
+            stored: None,
+        }
     }
 
     /// Keeps the dead files that `bounds` do not show. Whatever is deleted has passed through here.
@@ -55,33 +73,40 @@ impl Garbage {
         Self { bounds, ..self }
     }
 
-    pub(crate) fn bound(&self, file: FileRef<'_>, verdict: Verdict) -> Verdict {
-        match &self.bounds {
-            Some(bounds) => bounds.judge(file.path, verdict),
-            None => verdict,
-        }
-    }
-
     pub(crate) fn add(&mut self, file: FileRef<'_>, verdict: Verdict) -> Result<(), PortError> {
-        match self.bound(file, verdict) {
+        match self.bounds.iter().fold(verdict, |verdict, bounds| bounds.judge(file.path, verdict)) {
             Verdict::Live | Verdict::Skipped => Ok(()),
             Verdict::Dead => {
                 self.totals.add(file.kind, file.bytes);
                 self.dead[Tier::of(file.kind) as usize].push(file)
             }
             Verdict::Kept(reason) => {
-                let position = self.kept.iter().position(|kept| kept.reason == reason).unwrap_or_else(|| {
-                    self.kept.push(KeptFiles {
-                        reason,
-                        tally: Tally::default(),
-                        spool: Spool::new(self.memory_limit),
-                    });
-                    self.kept.len() - 1
-                });
-                self.kept[position].tally.add(file.bytes);
-                self.kept[position].spool.push(file)
+                let kept = self.kept_for(reason);
+                kept.tally.add(file.bytes);
+                kept.spool.push(file)
             }
         }
+    }
+
+    /// Counts files that a cluster holds.
+    pub(crate) fn add_totals(&mut self, dead: &FileTotals, kept: Vec<(KeptReason, Tally)>) {
+        self.totals = self.totals.plus(dead);
+        for (reason, tally) in kept {
+            let kept = self.kept_for(reason);
+            kept.tally = kept.tally.plus(tally);
+        }
+    }
+
+    fn kept_for(&mut self, reason: KeptReason) -> &mut KeptFiles {
+        let position = self.kept.iter().position(|kept| kept.reason == reason).unwrap_or_else(|| {
+            self.kept.push(KeptFiles {
+                reason,
+                tally: Tally::default(),
+                spool: Spool::new(self.memory_limit),
+            });
+            self.kept.len() - 1
+        });
+        &mut self.kept[position]
     }
 
     pub(crate) fn tier(&self, tier: Tier) -> &Spool {
@@ -94,12 +119,12 @@ impl Garbage {
     }
 
     /// The files to delete, in the order of deletion.
-    pub fn files(&self) -> impl Iterator<Item = Result<GarbageFile, PortError>> {
-        self.dead.iter().flat_map(files)
+    pub fn files(&self) -> impl Iterator<Item = Result<GarbageFile, PortError>> + use<> {
+        self.dead.each_ref().map(files).into_iter().flatten()
     }
 
     /// The files to delete of one kind.
-    pub fn files_of(&self, kind: FileKind) -> impl Iterator<Item = Result<GarbageFile, PortError>> {
+    pub fn files_of(&self, kind: FileKind) -> impl Iterator<Item = Result<GarbageFile, PortError>> + use<> {
         files(self.tier(Tier::of(kind)))
             .filter(move |file| file.as_ref().map_or(true, |file| file.kind == kind))
     }
@@ -122,17 +147,14 @@ impl KeptFiles {
     }
 
     /// The files.
-    pub fn files(&self) -> impl Iterator<Item = Result<GarbageFile, PortError>> {
+    pub fn files(&self) -> impl Iterator<Item = Result<GarbageFile, PortError>> + use<> {
         files(&self.spool)
     }
 }
 
-fn files(spool: &Spool) -> impl Iterator<Item = Result<GarbageFile, PortError>> {
-    let own = |file: FileRef<'_>| {
-        Ok(GarbageFile { path: file.path.to_owned(), kind: file.kind, bytes: file.bytes })
-    };
-    spool.chunks().flat_map(move |chunk| match chunk {
-        Ok(chunk) => chunk.iter().map(own).collect(),
+fn files(spool: &Spool) -> impl Iterator<Item = Result<GarbageFile, PortError>> + use<> {
+    spool.owned_chunks().flat_map(|chunk| match chunk {
+        Ok(chunk) => chunk.iter().map(|file| Ok(file.into())).collect(),
         Err(error) => vec![Err(error)],
     })
 }

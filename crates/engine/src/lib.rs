@@ -25,9 +25,33 @@
 //! # }).unwrap();
 //! ```
 
+/// Documentation lines for a running example. Its `table` has every port on `fake`, where the snapshot `first`
+/// added `old.parquet`, and days ago a second one replaced it by `new.parquet`.
+macro_rules! example {
+    ($($line:literal),* $(,)?) => {
+        concat!(
+            "\n```\n",
+            "# use calve_core::*; use calve_engine::*; use calve_fake::{FakeTable, Write};\n",
+            "# futures::executor::block_on(async {\n",
+            "# let fake = std::sync::Arc::new(FakeTable::new());\n",
+            "# let first = fake.write(Write::main().add(\"old.parquet\"));\n",
+            "# fake.write(Write::main().remove(\"old.parquet\").add(\"new.parquet\"));\n",
+            "# fake.put_file(\"stray.parquet\", 1);\n",
+            "# fake.advance(std::time::Duration::from_secs(10 * 86_400));\n",
+            "# let table = Table::new(fake.clone(), fake.clone(), fake.clone()).with_committer(fake.clone())\n",
+            "#     .with_journal(fake.clone()).with_lister(fake.clone()).with_writer(fake.clone())\n",
+            "#     .with_clock(fake.clone());\n",
+            $($line, "\n",)*
+            "# Ok::<(), Error>(()) }).unwrap();\n```",
+        )
+    };
+}
+
 mod cancel;
 mod cleanup;
 mod clock;
+#[doc(hidden)]
+pub mod cluster;
 mod delete;
 mod error;
 mod expire;

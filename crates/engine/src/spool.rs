@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use calve_core::{ErrorKind, FileBatch, FileKind, FileRef, PortError};
 
@@ -12,13 +12,14 @@ const CHUNK_FILES: usize = 1000;
 /// A record on disk: the kind, the size, the path's length, and then the path.
 const HEADER_BYTES: usize = 1 + 8 + 8;
 
-#[derive(Debug, Default)]
+/// Clones share the full chunks.
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Spool {
-    in_memory: Vec<FileBatch>,
+    in_memory: Vec<Arc<FileBatch>>,
     /// The offset and length of each full chunk that went to `file`.
     on_disk: Vec<(u64, usize)>,
     /// Has no name, so that not even `kill -9` leaves it behind.
-    file: Option<Mutex<File>>,
+    file: Option<Arc<Mutex<File>>>,
     open: FileBatch,
     chunks_in_memory: usize,
 }
@@ -35,7 +36,7 @@ impl Spool {
         if self.open.len() == CHUNK_FILES {
             let full = std::mem::take(&mut self.open);
             if self.in_memory.len() < self.chunks_in_memory {
-                self.in_memory.push(full);
+                self.in_memory.push(Arc::new(full));
             } else {
                 self.write(&full).map_err(scratch_error)?;
             }
@@ -64,6 +65,16 @@ impl Spool {
         (0..self.chunk_count()).map(|index| self.chunk(index))
     }
 
+    /// Like [`chunks`](Self::chunks), without borrowing.
+    pub(crate) fn owned_chunks(&self) -> impl Iterator<Item = Result<FileBatch, PortError>> + use<> {
+        let spool = self.clone();
+        (0..spool.chunk_count()).map(move |index| spool.chunk(index).map(Cow::into_owned))
+    }
+
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(FileRef<'_>)) -> Result<(), PortError> {
+        self.chunks().try_for_each(|chunk| chunk.map(|chunk| chunk.iter().for_each(&mut visit)))
+    }
+
     fn write(&mut self, chunk: &FileBatch) -> io::Result<()> {
         let mut bytes = Vec::new();
         for file in chunk.iter() {
@@ -74,9 +85,9 @@ impl Spool {
         }
         let file = match &mut self.file {
             Some(file) => file,
-            none => none.insert(Mutex::new(tempfile::tempfile()?)),
+            none => none.insert(Arc::new(Mutex::new(tempfile::tempfile()?))),
         };
-        let file = file.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
         let offset = file.seek(SeekFrom::End(0))?;
         file.write_all(&bytes)?;
         self.on_disk.push((offset, bytes.len()));

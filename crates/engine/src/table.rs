@@ -8,6 +8,7 @@ use calve_core::{
     MetadataSource, PathRules, PortError, RetryPolicy, Siblings, TableMetadata, check_same_table,
 };
 
+use crate::cluster::Cluster;
 use crate::{Cancel, Error, Observer, SystemClock};
 
 const READ_RETRY: RetryPolicy = RetryPolicy {
@@ -29,6 +30,7 @@ pub struct Table {
     pub(crate) lister: Option<Arc<dyn FileLister>>,
     pub(crate) siblings: Option<Arc<dyn Siblings>>,
     pub(crate) writer: Option<Arc<dyn ManifestWriter>>,
+    cluster: Option<Arc<dyn Cluster>>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) observer: Arc<dyn Observer>,
     pub(crate) cancel: Cancel,
@@ -62,6 +64,7 @@ impl Table {
             lister: None,
             siblings: None,
             writer: None,
+            cluster: None,
             clock: Arc::new(SystemClock),
             observer: Arc::new(()),
             cancel: Cancel::default(),
@@ -103,6 +106,18 @@ impl Table {
     #[must_use]
     pub fn with_siblings(self, siblings: Arc<dyn Siblings>) -> Self {
         Self { siblings: Some(siblings), ..self }
+    }
+
+    /// Spreads the scans and deletes of expiries, cleanups and sweeps over a cluster.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_cluster(self, cluster: Arc<dyn Cluster>) -> Self {
+        Self { cluster: Some(cluster), ..self }
+    }
+
+    /// Workers do not know a saved plan's bounds, so such a run stays here.
+    pub(crate) fn cluster(&self) -> Option<&dyn Cluster> {
+        self.cluster.as_deref().filter(|_| self.bounds.is_none())
     }
 
     /// Deletes through another deleter, such as a [closure](calve_core::deleter_fn).
@@ -156,6 +171,7 @@ impl Table {
 
     /// Holds every expiry, cleanup and sweep to what a saved plan shows, however often it scans again.
     #[must_use]
+    #[doc(hidden)]
     pub fn within(self, bounds: Bounds) -> Self {
         Self { bounds: Some(Arc::new(bounds)), ..self }
     }

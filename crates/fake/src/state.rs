@@ -188,6 +188,7 @@ impl State {
                 next.refs.get_mut(&add.branch).expect("the branch exists").snapshot_id = add.snapshot.id();
                 next.snapshots.push(add.snapshot.clone());
             }
+            other => panic!("the fake cannot make {other:?}"),
         }
         self.publish(next);
         CommitOutcome::Committed

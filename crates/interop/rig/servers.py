@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 from rig.paths import installed
 
@@ -25,6 +26,23 @@ REGION = "us-east-1"
 AZURE_ACCOUNT = "acct"
 AZURE_KEY = "ZHVtbXlrZXk="
 START_TIMEOUT_S = 180
+DUMMY_AWS = {
+    "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+    "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
+    "AWS_REGION": REGION,
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+
+
+@contextmanager
+def no_real_credentials(nowhere: Path) -> Iterator[None]:
+    """Keeps this process and its children away from the developer's cloud accounts and catalogs."""
+    clouds = ("AWS_", "AZURE_", "GOOGLE_", "PYICEBERG_", "HADOOP_")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(clouds)}
+    files = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "PYICEBERG_HOME")
+    empty = {name: str(nowhere / name) for name in files}
+    with patch.dict(os.environ, {**kept, **DUMMY_AWS, **empty}, clear=True):
+        yield
 
 
 def free_ports(count: int) -> list[int]:

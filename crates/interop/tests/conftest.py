@@ -1,6 +1,5 @@
 """Servers start on first use and serve the whole session."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -14,26 +13,10 @@ from rig.java import Java  # noqa: E402
 from rig.proxy import Proxy, Response  # noqa: E402
 from rig.spark import session as spark_session  # noqa: E402
 
-DUMMY_AWS = {
-    "AWS_ACCESS_KEY_ID": servers.ACCESS_KEY,
-    "AWS_SECRET_ACCESS_KEY": servers.SECRET_KEY,
-    "AWS_REGION": servers.REGION,
-    "AWS_EC2_METADATA_DISABLED": "true",
-}
-
 
 @pytest.fixture(scope="session", autouse=True)
 def no_real_credentials(tmp_path_factory):
-    """Keeps the other engines away from the developer's cloud accounts and catalogs."""
-    nowhere = tmp_path_factory.mktemp("nowhere")
-    with pytest.MonkeyPatch.context() as patch:
-        for name in list(os.environ):
-            if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "PYICEBERG_", "HADOOP_")):
-                patch.delenv(name)
-        for name, value in DUMMY_AWS.items():
-            patch.setenv(name, value)
-        patch.setenv("AWS_CONFIG_FILE", str(nowhere / "config"))
-        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(nowhere / "credentials"))
+    with servers.no_real_credentials(tmp_path_factory.mktemp("nowhere")):
         yield
 
 
@@ -47,7 +30,7 @@ def tripwire():
 @pytest.fixture
 def calve(tmp_path_factory, tripwire):
     environment = {
-        **DUMMY_AWS,
+        **servers.DUMMY_AWS,
         "HTTP_PROXY": tripwire.url,
         "HTTPS_PROXY": tripwire.url,
         "NO_PROXY": "127.0.0.1,localhost",

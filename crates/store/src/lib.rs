@@ -9,9 +9,11 @@
 )]
 
 #[cfg(feature = "aws")]
+#[doc(hidden)]
 pub mod aws;
 #[cfg(feature = "cloud")]
 mod cloud;
+mod handover;
 #[cfg(feature = "hdfs")]
 mod hdfs;
 mod journal;

@@ -56,6 +56,10 @@ impl Router {
         }
     }
 
+    pub(crate) async fn grants(&self) -> Result<Vec<Grant>, PortError> {
+        Ok(self.generation(None).await?.grants.clone())
+    }
+
     pub(crate) fn lacks_start_after(&self, bucket: &str) -> bool {
         lock(&self.without_start_after).contains(bucket)
     }

@@ -22,6 +22,18 @@ pub const MAX_FILE_BYTES: u64 = 2 << 30;
 ///
 /// Paths are already resolved, and are never decoded or tidied. Clients are made on first use, one for
 /// each bucket, and clones share them.
+///
+/// ```
+/// # tokio::runtime::Runtime::new()?.block_on(async {
+/// # let folder = tempfile::tempdir()?;
+/// let storage = calve_store::Storage::new([("s3.region".into(), "eu-west-1".into())].into())?;
+/// let path = format!("{}/v1.metadata.json", folder.path().display());
+/// assert!(storage.create(&path, "first").await? && !storage.create(&path, "second").await?);
+/// assert_eq!(storage.read(&path).await?, "first");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// # })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Storage {
     pub(crate) router: Arc<Router>,
@@ -52,6 +64,7 @@ impl Storage {
     }
 
     /// Like [`read`](Self::read), on the calling thread. `None` unless the file is on the local disk.
+    #[doc(hidden)]
     pub fn read_blocking(&self, path: &str) -> Option<Result<Bytes, PortError>> {
         is_local(path).then(|| local::read(path))
     }

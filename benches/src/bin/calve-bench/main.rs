@@ -15,6 +15,8 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 enum Command {
     /// Write the metadata files of a table into POOL, and name them and its garbage
     Generate { shape: Shape, size: u64, location: String, pool: PathBuf },
+    /// Name every data file of a table, live or not
+    DataFiles { shape: Shape, size: u64 },
     /// Time libdeflate alone on the Avro files in FOLDER
     Inflate { folder: PathBuf },
     /// Relay HTTP from PORT to UPSTREAM, both on loopback, holding each request back and logging it
@@ -36,6 +38,7 @@ enum Shape {
 fn main() -> Result<()> {
     let answer = match Command::parse() {
         Command::Generate { shape, size, location, pool } => history(shape, size).write(&location, &pool)?,
+        Command::DataFiles { shape, size } => history(shape, size).data_files().collect(),
         Command::Inflate { folder } => inflate::measure(&folder)?,
         Command::Delay { port, upstream, milliseconds, log } => {
             return delay::serve(port, upstream, milliseconds, &log);

@@ -44,6 +44,8 @@ pub(super) fn avro_type(field: &PartitionField) -> Value {
             let bits = 10_u128.saturating_pow(precision.into()).ilog2() + 2;
             json!({"type": "fixed", "name": name, "size": bits.div_ceil(8), "logicalType": "decimal", "precision": precision, "scale": scale})
         }
+        // No value fits it, so nothing is written.
+        _ => json!("null"),
     }
 }
 

@@ -20,6 +20,8 @@
 mod format;
 mod read;
 mod target;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use calve_core::{Bounds, OrphanOptions};

@@ -134,6 +134,11 @@ impl Committer for RestTable {
                 Step::Malformed(error) => Err(error),
                 Step::Ended(outcome) => Ok(outcome),
             },
+            _ => Err(PortError::new(
+                calve_core::ErrorKind::Other,
+                base.file(),
+                "a REST catalog cannot make this change",
+            )),
         }
     }
 

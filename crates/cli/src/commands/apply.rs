@@ -5,10 +5,10 @@ use calve::{OpenOptions, OrphanOptions, PortError};
 use clap::Args;
 
 use super::orphans::SweepGuardArgs;
-use super::{expire, orphans};
 use crate::args::{AccessArgs, ConsentArgs, LimitArgs, ListArgs};
 use crate::failure::{Exit, Failure};
 use crate::output::Output;
+use crate::planned::{Plan, Planned};
 use crate::render::words::shell_word;
 use crate::session::Session;
 
@@ -62,9 +62,7 @@ impl Apply {
         let watcher = session.watcher(self.list.list.as_deref())?;
         let table = session.open_with(name, &open, self.consent.yes, &watcher).await?.within(saved.bounds);
 
-        let mut output = Output::default();
-        output.line(format!("Plan       {}", self.file.display()));
-        match saved.operation {
+        let plan = match saved.operation {
             Operation::Expire(_) if self.file_list.is_some() => {
                 return Err(Failure::new(
                     Exit::Usage,
@@ -74,19 +72,19 @@ impl Apply {
             Operation::Expire(mut options) => {
                 options.limits = self.limits.limits();
                 options.ignore_summary_totals = self.guards.ignore_summary_totals;
-                let plan = table.expire(&options).await?;
-                expire::conclude(&mut output, name, &table, plan, self.consent.yes, &watcher).await?;
+                Plan::Expiry(table.expire(&options).await?)
             }
             Operation::Sweep(mut options) => {
                 options.limits = self.limits.limits();
                 self.guards.set_options(&mut options);
-                let plan = match self.file_list.as_deref().map(calve::read_inventory).transpose()? {
+                Plan::Sweep(match self.file_list.as_deref().map(calve::read_inventory).transpose()? {
                     Some(inventory) => table.orphans_in(&options, inventory).await?,
                     None => table.orphans(&options).await?,
-                };
-                orphans::conclude(&mut output, name, &table, plan, self.consent.yes, &watcher).await?;
+                })
             }
-        }
+        };
+        let mut output = Planned::new(name, table, watcher, plan).conclude(self.consent.yes).await?;
+        output.lines.insert(0, format!("Plan       {}", self.file.display()));
         Ok(output)
     }
 

@@ -33,7 +33,8 @@ pub(super) async fn run(session: &Session) -> Result<Output, Failure> {
     output.line("On a scratch copy of a table that Iceberg's Java library wrote, this runs:");
     output.line(format!("  calve expire {TABLE_NAME} --older-than 0s --yes"));
     output.gap();
-    expiry::selection(&mut output, TABLE_NAME, &plan);
+    output.line(format!("Table      {TABLE_NAME}"));
+    expiry::selection(&mut output, &plan);
     expiry::report(&mut output, &plan.apply().await?);
 
     let after = measure(scratch.path()).map_err(scratch_failure)?;

@@ -1,19 +1,16 @@
 use std::time::Duration;
 
 use calve::saved::{Grant, Target};
-use calve::{
-    CleanupLevel, Cutoff, ExpireOptions, ExpiryPlan, IntentState, Removal, ResumeOptions, ResumePlan,
-    SnapshotId, Strategy, Table,
-};
+use calve::{CleanupLevel, Cutoff, ExpireOptions, ExpiryPlan, Removal, SnapshotId, Strategy, Table};
 use clap::{Args, ValueEnum};
 
 use super::apply;
 use crate::args::{self, ConsentArgs, LimitArgs, ListArgs, SaveArgs, TableArgs};
 use crate::failure::Failure;
 use crate::output::Output;
-use crate::render::{expiry, files};
+use crate::planned::{Plan, Planned};
+use crate::render::expiry;
 use crate::session::Session;
-use crate::watcher::Watcher;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -92,34 +89,27 @@ enum Search {
 
 impl Expire {
     pub(super) async fn run(&self, session: &Session) -> Output {
-        self.try_run(session).await.unwrap_or_else(|failure| {
+        let result = async { self.plan(session).await?.conclude(self.consent.yes).await };
+        result.await.unwrap_or_else(|failure| {
             let mut output = Output::failed(failure);
             expiry::removal(&mut output, &Removal::default(), "");
             output
         })
     }
 
-    async fn try_run(&self, session: &Session) -> Result<Output, Failure> {
+    pub(super) async fn plan(&self, session: &Session) -> Result<Planned, Failure> {
         let watcher = session.watcher(self.list.list.as_deref())?;
         let table = session.open_to_change(&self.table, &self.consent, &watcher).await?;
-        let plan = table.expire(&self.options()).await?;
-        for id in self.snapshot_id.iter().filter(|id| !plan.metadata().contains(SnapshotId(**id))) {
-            session.terminal.warn(&format!("the table has no snapshot {id}"));
-        }
-
-        let mut output = Output::default();
-        let target = Target::new(&self.table.table, &self.table.access.options()?)?;
-        self.save.save_plan.iter().try_for_each(|path| calve::saved::save_expiry(path, &target, &plan))?;
-        conclude(&mut output, &self.table.table, &table, plan, self.consent.yes, &watcher).await?;
+        let plan = plan(session, &table, &self.options()).await?;
+        let mut saved = None;
         if let Some(path) = &self.save.save_plan {
+            let target = Target::new(&self.table.table, &self.table.access.options()?)?;
+            calve::saved::save_expiry(path, &target, &plan)?;
             let grants = Grant::of_totals(self.ignore_summary_totals);
-            files::saved_ending(
-                &mut output,
-                path,
-                &apply::flags_needed(&target, grants.as_slice(), table.is_read_only()),
-            );
+            saved =
+                Some((path.clone(), apply::flags_needed(&target, grants.as_slice(), table.is_read_only())));
         }
-        Ok(output)
+        Ok(Planned::new(&self.table.table, table, watcher, Plan::Expiry(plan)).saved_as(saved))
     }
 
     fn options(&self) -> ExpireOptions {
@@ -148,35 +138,15 @@ impl Expire {
     }
 }
 
-/// Applies the plan if `yes`, and else previews it.
-pub(super) async fn conclude(
-    output: &mut Output,
-    name: &str,
+/// Plans an expiry, and warns of snapshots that were named in vain.
+pub(super) async fn plan(
+    session: &Session,
     table: &Table,
-    plan: ExpiryPlan,
-    yes: bool,
-    watcher: &Watcher,
-) -> Result<(), Failure> {
-    expiry::selection(output, name, &plan);
-    if yes {
-        let report = plan.apply().await?;
-        watcher.finish_list(report.deferred.as_ref());
-        expiry::report(output, &report);
-    } else {
-        let earlier = due_cleanups(table, &plan).await?;
-        watcher.list_planned(plan.garbage())?;
-        earlier.iter().try_for_each(|earlier| watcher.list_planned(earlier.garbage()))?;
-        expiry::preview(output, &plan, earlier.as_ref(), table.is_read_only());
+    options: &ExpireOptions,
+) -> Result<ExpiryPlan, Failure> {
+    let plan = table.expire(options).await?;
+    for id in options.retention.snapshot_ids.iter().filter(|id| !plan.metadata().contains(**id)) {
+        session.terminal.warn(&format!("the table has no snapshot {id}"));
     }
-    Ok(())
-}
-
-/// The earlier cleanups that applying `plan` would also finish.
-pub(super) async fn due_cleanups(table: &Table, plan: &ExpiryPlan) -> Result<Option<ResumePlan>, Failure> {
-    if plan.intents().iter().all(|pending| pending.state != IntentState::Due) {
-        return Ok(None);
-    }
-    let mut options = ResumeOptions::default();
-    options.ignore_summary_totals = plan.options().ignore_summary_totals;
-    Ok(Some(table.resume(&options).await?))
+    Ok(plan)
 }

@@ -142,7 +142,7 @@ impl Audit {
     pub(super) async fn run(&self, session: &Session) -> Result<Output, Failure> {
         let mut options = AuditOptions::default();
         options.deleted_before = self.deleted_before;
-        (options.is_unversioned, options.include_bounds) = (self.assume_unversioned, self.include_bounds);
+        (options.assume_unversioned, options.include_bounds) = (self.assume_unversioned, self.include_bounds);
         let table = open(session, &self.table).await?;
         Ok(render::audit::report(
             &self.table.table,

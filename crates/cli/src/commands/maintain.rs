@@ -84,8 +84,8 @@ impl Maintain {
         let watcher = session.watcher(self.list.list.as_deref())?;
         let mut options = MaintainOptions::new(self.patterns.clone());
         options.apply = self.consent.yes;
-        options.budget.requests = open.concurrency.unwrap_or(options.budget.requests);
-        options.budget.memory = open.memory_limit.unwrap_or(options.budget.memory);
+        options.budget.concurrency = open.concurrency.unwrap_or(options.budget.concurrency);
+        options.budget.memory_limit = open.memory_limit.unwrap_or(options.budget.memory_limit);
         options.observer = watcher.clone();
         options.cancel = session.cancel.clone();
 

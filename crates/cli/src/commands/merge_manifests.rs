@@ -3,8 +3,7 @@ use clap::Args;
 
 use crate::args::{self, ConsentArgs, TableArgs};
 use crate::failure::Failure;
-use crate::output::Output;
-use crate::render::merge;
+use crate::planned::{Plan, Planned};
 use crate::session::Session;
 
 const EXAMPLES: &str = "\
@@ -35,25 +34,17 @@ pub(crate) struct MergeManifests {
     #[arg(long)]
     ignore_summary_totals: bool,
     #[command(flatten)]
-    consent: ConsentArgs,
+    pub(super) consent: ConsentArgs,
     #[command(flatten)]
     pub(super) table: TableArgs,
 }
 
 impl MergeManifests {
-    pub(super) async fn run(&self, session: &Session) -> Result<Output, Failure> {
-        let table = session.open_to_change(&self.table, &self.consent, &session.watcher(None)?).await?;
-        let plan = table.merge_manifests(&self.options()).await?;
-        let mut output = Output::default();
-        output.line(format!("Table      {}", self.table.table));
-        output.line(format!("Branch     {}", self.branch));
-        output.field("branch", self.branch.as_str());
-        if self.consent.yes {
-            merge::report(&mut output, &plan.apply().await?);
-        } else {
-            merge::preview(&mut output, &plan, table.is_read_only());
-        }
-        Ok(output)
+    pub(super) async fn plan(&self, session: &Session) -> Result<Planned, Failure> {
+        let watcher = session.watcher(None)?;
+        let table = session.open_to_change(&self.table, &self.consent, &watcher).await?;
+        let plan = Plan::Merge(table.merge_manifests(&self.options()).await?, self.branch.clone());
+        Ok(Planned::new(&self.table.table, table, watcher, plan))
     }
 
     fn options(&self) -> MergeOptions {

@@ -15,6 +15,7 @@ use clap::Subcommand;
 
 use crate::failure::Failure;
 use crate::output::Output;
+use crate::planned::Planned;
 use crate::session::Session;
 
 #[derive(Subcommand)]
@@ -41,18 +42,29 @@ impl Command {
         match self {
             Self::Demo => demo::run(session).await,
             Self::Expire(command) => Ok(command.run(session).await),
-            Self::Resume(command) => command.run(session).await,
-            Self::Orphans(command) => command.run(session).await,
+            Self::Resume(command) => command.plan(session).await?.conclude(command.consent.yes).await,
+            Self::Orphans(command) => command.plan(session).await?.conclude(command.consent.yes).await,
             Self::Verify(command) => command.run(session).await,
             Self::Why(command) => command.run(session).await,
             Self::Usage(command) => command.run(session).await,
             Self::Audit(command) => command.run(session).await,
-            Self::MergeManifests(command) => command.run(session).await,
+            Self::MergeManifests(command) => command.plan(session).await?.conclude(command.consent.yes).await,
             Self::Apply(command) => command.run(session).await,
             Self::Maintain(command) => Ok(command.run(session).await),
             Self::Sql(command) => command.run(session).await,
             Self::Completions(command) => Ok(command.run()),
         }
+    }
+
+    /// The plan of a command that makes exactly one.
+    pub(crate) async fn plan(&self, session: &Session) -> Option<Result<Planned, Failure>> {
+        Some(match self {
+            Self::Expire(command) => command.plan(session).await,
+            Self::Resume(command) => command.plan(session).await,
+            Self::Orphans(command) => command.plan(session).await,
+            Self::MergeManifests(command) => command.plan(session).await,
+            _ => return None,
+        })
     }
 
     /// The table as the user named it.

@@ -2,16 +2,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use calve::saved::{Grant, Target};
-use calve::{Cutoff, OpenOptions, OrphanOptions, OrphanPlan, PortError, PrefixMismatch, Table};
+use calve::{Cutoff, OpenOptions, OrphanOptions, PortError, PrefixMismatch};
 use clap::{Args, ValueEnum};
 
 use super::apply;
 use crate::args::{self, ConsentArgs, LimitArgs, ListArgs, SaveArgs, TableArgs};
 use crate::failure::Failure;
-use crate::output::Output;
-use crate::render::{files, orphans};
+use crate::planned::{Plan, Planned};
 use crate::session::Session;
-use crate::watcher::Watcher;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,7 +44,7 @@ pub(crate) struct Orphans {
     #[command(flatten)]
     guards: SweepGuardArgs,
     #[command(flatten)]
-    consent: ConsentArgs,
+    pub(super) consent: ConsentArgs,
     #[command(flatten)]
     save: SaveArgs,
     #[command(flatten)]
@@ -118,7 +116,7 @@ fn equal(text: &str) -> Result<Equal, String> {
 }
 
 impl Orphans {
-    pub(super) async fn run(&self, session: &Session) -> Result<Output, Failure> {
+    pub(super) async fn plan(&self, session: &Session) -> Result<Planned, Failure> {
         let inventory = self.file_list.as_deref().map(calve::read_inventory).transpose()?;
         let watcher = session.watcher(self.list.list.as_deref())?;
         let mut open = self.table.access.options()?;
@@ -129,18 +127,13 @@ impl Orphans {
             None => table.orphans(&self.options()?).await?,
         };
 
-        let mut output = Output::default();
-        let (target, grants) = (Target::new(&self.table.table, &open)?, Grant::of_sweep(plan.options()));
-        self.save.save_plan.iter().try_for_each(|path| calve::saved::save_sweep(path, &target, &plan))?;
-        conclude(&mut output, &self.table.table, &table, plan, self.consent.yes, &watcher).await?;
+        let mut saved = None;
         if let Some(path) = &self.save.save_plan {
-            files::saved_ending(
-                &mut output,
-                path,
-                &apply::flags_needed(&target, &grants, table.is_read_only()),
-            );
+            let (target, grants) = (Target::new(&self.table.table, &open)?, Grant::of_sweep(plan.options()));
+            calve::saved::save_sweep(path, &target, &plan)?;
+            saved = Some((path.clone(), apply::flags_needed(&target, &grants, table.is_read_only())));
         }
-        Ok(output)
+        Ok(Planned::new(&self.table.table, table, watcher, Plan::Sweep(plan)).saved_as(saved))
     }
 
     fn options(&self) -> Result<OrphanOptions, PortError> {
@@ -155,25 +148,4 @@ impl Orphans {
         self.guards.set_options(&mut options);
         Ok(options)
     }
-}
-
-/// Applies the plan if `yes`, and else previews it.
-pub(super) async fn conclude(
-    output: &mut Output,
-    name: &str,
-    table: &Table,
-    plan: OrphanPlan,
-    yes: bool,
-    watcher: &Watcher,
-) -> Result<(), Failure> {
-    orphans::funnel(output, name, &plan);
-    if yes {
-        let report = plan.apply().await?;
-        watcher.finish_list(None);
-        orphans::report(output, &report);
-    } else {
-        watcher.list_planned(plan.garbage())?;
-        orphans::preview(output, &plan, table.is_read_only());
-    }
-    Ok(())
 }

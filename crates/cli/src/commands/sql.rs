@@ -2,15 +2,17 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use calve::merge::{MergeOptions, SpecCounts};
 use calve::sql::{Procedure, Statement};
-use calve::{ExpireOptions, FileRef, Notice, Observer, OrphanOptions, Outcome, Phase, Table};
+use calve::{
+    ExpireOptions, FileKind, FileRef, FileTotals, Notice, Observer, OrphanOptions, Outcome, Phase, Table,
+};
 use clap::Args;
 use serde_json::Value;
 
-use super::orphans;
 use crate::args::{AccessArgs, ConsentArgs, LimitArgs, ListArgs};
 use crate::failure::Failure;
 use crate::output::Output;
-use crate::render::{expiry, merge, rows};
+use crate::planned::{Plan, Planned};
+use crate::render::{merge, rows};
 use crate::session::Session;
 use crate::watcher::Watcher;
 
@@ -49,10 +51,13 @@ impl Sql {
         let watcher = session.watcher(self.list.list.as_deref())?;
         let (name, table, metadata) = session.cancel.or(statement.load(&self.access.options()?)).await?;
         let current_spec_id = calve::sql::current_spec_id(&metadata)?;
+        let most_rows = statement.most_rows.unwrap_or(usize::MAX);
+        let deleted =
+            Arc::new(Deleted { watcher, totals: Mutex::default(), orphans: Mutex::default(), most_rows });
         let table =
-            table.starting_from(metadata).with_observer(watcher.clone()).with_cancel(session.cancel.clone());
+            table.starting_from(metadata).with_observer(deleted.clone()).with_cancel(session.cancel.clone());
         let yes = self.consent.yes && !statement.dry_run;
-        let mut run = Run { name: name.to_string(), table, watcher, yes, output: Output::default() };
+        let mut run = Run { name: name.to_string(), table, deleted, yes, output: Output::default() };
 
         let result = match statement.procedure {
             Procedure::ExpireSnapshots(mut options) => {
@@ -61,7 +66,7 @@ impl Sql {
             }
             Procedure::RemoveOrphanFiles(mut options) => {
                 (options.limits, options.allow_recent) = (self.limits.limits(), self.allow_recent);
-                run.sweep(&options, statement.most_rows.unwrap_or(usize::MAX)).await
+                run.sweep(&options, most_rows).await
             }
             Procedure::RewriteManifests(mut options) => {
                 options.spec_id = options.spec_id.or(Some(current_spec_id));
@@ -80,40 +85,33 @@ impl Sql {
 struct Run {
     name: String,
     table: Table,
-    watcher: Arc<Watcher>,
+    deleted: Arc<Deleted>,
     yes: bool,
     output: Output,
 }
 
 impl Run {
+    async fn conclude(&mut self, plan: Plan) -> Result<(), Failure> {
+        let planned = Planned::new(&self.name, self.table.clone(), self.deleted.watcher.clone(), plan);
+        self.output = planned.conclude(self.yes).await?;
+        Ok(())
+    }
+
     async fn expire(&mut self, options: &ExpireOptions, session: &Session) -> Result<(), Failure> {
-        let plan = self.table.expire(options).await?;
-        for id in options.retention.snapshot_ids.iter().filter(|id| !plan.metadata().contains(**id)) {
-            session.terminal.warn(&format!("the table has no snapshot {id}"));
-        }
-        expiry::selection(&mut self.output, &self.name, &plan);
-        let files = if self.yes {
-            let report = plan.apply().await?;
-            self.watcher.finish_list(None);
-            expiry::report(&mut self.output, &report);
-            report.cleanup.deletions.deleted
-        } else {
-            self.watcher.list_planned(plan.garbage())?;
-            let earlier = super::expire::due_cleanups(&self.table, &plan).await?;
-            expiry::preview(&mut self.output, &plan, earlier.as_ref(), false);
-            *plan.garbage().totals()
-        };
+        let plan = super::expire::plan(session, &self.table, options).await?;
+        let planned = *plan.garbage().totals();
+        self.conclude(Plan::Expiry(plan)).await?;
+        let files = if self.yes { self.deleted.totals() } else { planned };
         rows::record(&mut self.output, &calve::sql::expiry_columns(&files));
         Ok(())
     }
 
     async fn sweep(&mut self, options: &OrphanOptions, most_rows: usize) -> Result<(), Failure> {
-        let deleted = Arc::new(Deleted { watcher: self.watcher.clone(), paths: Mutex::default(), most_rows });
-        let plan = self.table.clone().with_observer(deleted.clone()).orphans(options).await?;
+        let plan = self.table.orphans(options).await?;
         let planned = plan.garbage().files().take(if self.yes { 0 } else { most_rows });
         let mut paths = planned.map(|file| file.map(|file| file.path)).collect::<Result<Vec<_>, _>>()?;
-        orphans::conclude(&mut self.output, &self.name, &self.table, plan, self.yes, &self.watcher).await?;
-        paths.append(&mut deleted.paths.lock().unwrap_or_else(PoisonError::into_inner));
+        self.conclude(Plan::Sweep(plan)).await?;
+        paths.append(&mut self.deleted.orphans.lock().unwrap_or_else(PoisonError::into_inner));
         paths.sort_unstable();
         rows::column(&mut self.output, "orphan_file_location", paths);
         Ok(())
@@ -141,11 +139,18 @@ impl Run {
     }
 }
 
-/// Collects the paths of confirmed deletes.
+/// Collects confirmed deletes for the result set.
 struct Deleted {
     watcher: Arc<Watcher>,
-    paths: Mutex<Vec<String>>,
+    totals: Mutex<FileTotals>,
+    orphans: Mutex<Vec<String>>,
     most_rows: usize,
+}
+
+impl Deleted {
+    fn totals(&self) -> FileTotals {
+        *self.totals.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Observer for Deleted {
@@ -159,9 +164,13 @@ impl Observer for Deleted {
 
     fn file(&self, file: FileRef<'_>, outcome: Outcome<'_>) {
         self.watcher.file(file, outcome);
-        let mut paths = self.paths.lock().unwrap_or_else(PoisonError::into_inner);
-        if outcome == Outcome::Deleted && paths.len() < self.most_rows {
-            paths.push(file.path.to_owned());
+        if outcome != Outcome::Deleted {
+            return;
+        }
+        self.totals.lock().unwrap_or_else(PoisonError::into_inner).add(file.kind, file.bytes);
+        let mut orphans = self.orphans.lock().unwrap_or_else(PoisonError::into_inner);
+        if file.kind == FileKind::Orphan && orphans.len() < self.most_rows {
+            orphans.push(file.path.to_owned());
         }
     }
 

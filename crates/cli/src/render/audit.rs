@@ -114,6 +114,7 @@ fn doubt(doubt: &Doubt) -> (&'static str, String) {
             "undated",
             format!("What is in {} without a snapshot, still being written or of unknown age.", words::count(*count, "file")),
         ),
+        other => ("other", format!("{other:?}")),
     }
 }
 
@@ -214,5 +215,6 @@ fn action(step: &Step, advice: &Advice) -> Action {
             };
             in_shell("sweep", text, advice.command("orphans", flags))
         }
+        other => in_spark("other", &format!("{other:?}"), Vec::new()),
     }
 }

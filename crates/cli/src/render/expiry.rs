@@ -6,11 +6,10 @@ use serde_json::{Value, json};
 use super::{cleanup, files, intents, words};
 use crate::output::Output;
 
-/// What a preview and a real run both start with: the cutoff, and why each remaining snapshot stays.
-pub(crate) fn selection(output: &mut Output, table: &str, plan: &ExpiryPlan) {
+/// The cutoff, and why each remaining snapshot stays.
+pub(crate) fn selection(output: &mut Output, plan: &ExpiryPlan) {
     let (policy, selection) = (plan.policy(), plan.selection());
     output.field("cutoff", words::json_time(policy.cutoff_ms));
-    output.line(format!("Table      {table}"));
     output.line(format!("Cutoff     {}", words::time(policy.cutoff_ms)));
     let total = plan.metadata().snapshots().len();
     output.line(format!("Snapshots  {total} in all, {} to expire", selection.expired.len()));

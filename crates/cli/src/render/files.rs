@@ -10,7 +10,7 @@ use super::words;
 use crate::output::Output;
 
 /// The `kind` in JSON and in `--list`.
-pub(crate) fn kind_name(kind: FileKind) -> &'static str {
+pub fn kind_name(kind: FileKind) -> &'static str {
     match kind {
         FileKind::Data => "data",
         FileKind::PositionDeletes => "position_deletes",
@@ -19,6 +19,7 @@ pub(crate) fn kind_name(kind: FileKind) -> &'static str {
         FileKind::ManifestList => "manifest_list",
         FileKind::Statistics | FileKind::PartitionStatistics => "statistics",
         FileKind::Orphan => "orphan",
+        _ => "other",
     }
 }
 
@@ -32,6 +33,7 @@ fn label(kind: FileKind) -> &'static str {
         FileKind::Statistics => "statistics",
         FileKind::PartitionStatistics => "partition statistics",
         FileKind::Orphan => "orphans",
+        _ => "other files",
     }
 }
 

@@ -10,6 +10,11 @@ use crate::output::Output;
 
 const NO_GAIN: &str = "Merging would improve nothing.";
 
+pub(crate) fn branch(output: &mut Output, branch: &str) {
+    output.line(format!("Branch     {branch}"));
+    output.field("branch", branch);
+}
+
 pub(crate) fn preview(output: &mut Output, plan: &MergePlan, is_read_only: bool) {
     let specs = plan.specs();
     output.field("status", "preview");

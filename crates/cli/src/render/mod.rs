@@ -11,6 +11,7 @@ pub(crate) mod intents;
 pub(crate) mod merge;
 pub(crate) mod orphans;
 pub(crate) mod prometheus;
+pub(crate) mod resume;
 pub(crate) mod rows;
 pub(crate) mod usage;
 pub(crate) mod usage_page;

@@ -9,10 +9,9 @@ use crate::output::Output;
 
 const EXAMPLES: usize = 5;
 
-pub(crate) fn funnel(output: &mut Output, table: &str, plan: &OrphanPlan) {
+pub(crate) fn funnel(output: &mut Output, plan: &OrphanPlan) {
     output.field("location", plan.root());
     output.field("cutoff", words::json_time(plan.cutoff_ms()));
-    output.line(format!("Table      {table}"));
     output.line(format!("Location   {}", plan.root()));
     output.line(format!("Cutoff     {}", words::time(plan.cutoff_ms())));
 

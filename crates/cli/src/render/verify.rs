@@ -88,6 +88,7 @@ fn json(problem: &Problem) -> Value {
         Fault::DanglingRef { name, .. } => ("dangling_ref", Some(json!([name]))),
         Fault::Inconsistent(_) => ("inconsistent", None),
         Fault::UntidyLog(_) => ("untidy_log", None),
+        _ => ("other", None),
     };
     json!({
         "path": problem.path,

@@ -155,6 +155,7 @@ fn verdict(
             None,
         ),
         Fate::Absent => ("absent", "No snapshot has it, and there is no such file.".into(), None),
+        other => ("other", format!("{other:?}"), None),
     };
     (status, text, command)
 }

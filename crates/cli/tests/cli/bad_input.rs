@@ -106,6 +106,7 @@ fn secrets_are_never_printed() {
         "expire db.t -v --catalog thrift://user:hunter2@127.0.0.1:9",
         "expire db.t --catalog sqlite+pysqlcipher://:hunter2@/x.db",
         "expire orders -v --property hunter2",
+        "expire orders -v --property token hunter2",
         "expire orders -v --property s3.secret-acess-key=hunter2",
     ];
     for line in lines {

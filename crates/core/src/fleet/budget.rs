@@ -4,19 +4,26 @@
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Budget {
     /// Requests in flight.
-    pub requests: usize,
+    pub concurrency: usize,
     /// Bytes to plan within.
-    pub memory: u64,
+    pub memory_limit: u64,
 }
 
 impl Budget {
     /// How many of `tables` run at once, and the share of each. The shares never add up to more than the whole.
+    #[doc(hidden)]
     pub fn split(self, tables: usize) -> (usize, Self) {
         // Thinner shares would make one large table crawl, or take many passes.
         const MOST_AT_ONCE: usize = 8;
         const LEAST_MEMORY: u64 = 128 << 20;
-        let by_memory = usize::try_from(self.memory / LEAST_MEMORY).unwrap_or(usize::MAX);
-        let at_once = tables.min(MOST_AT_ONCE).min(self.requests).min(by_memory).max(1);
-        (at_once, Self { requests: self.requests / at_once, memory: self.memory / at_once as u64 })
+        let by_memory = usize::try_from(self.memory_limit / LEAST_MEMORY).unwrap_or(usize::MAX);
+        let at_once = tables.min(MOST_AT_ONCE).min(self.concurrency).min(by_memory).max(1);
+        (
+            at_once,
+            Self {
+                concurrency: self.concurrency / at_once,
+                memory_limit: self.memory_limit / at_once as u64,
+            },
+        )
     }
 }

@@ -5,8 +5,11 @@ mod overlap;
 mod policy;
 
 pub use budget::Budget;
+#[doc(hidden)]
 pub use overlap::{Footprint, Overlaps, check_snapshot_ids};
-pub use policy::{Policy, Rules, TablePattern, Trigger, Triggers, manifest_count};
+#[doc(hidden)]
+pub use policy::manifest_count;
+pub use policy::{Policy, Rules, TablePattern, Trigger, Triggers};
 
 #[cfg(test)]
 mod tests;

@@ -78,8 +78,8 @@ fn triggers_fire_at_their_thresholds() {
 proptest! {
     #[test]
     fn shares_stay_within_the_budget(requests in 1..200_usize, memory in 1..1_u64 << 34, tables in 0..600_usize) {
-        let (at_once, share) = Budget { requests, memory }.split(tables);
-        prop_assert!(share.requests >= 1 && share.requests * at_once <= requests);
-        prop_assert!(share.memory >= 1 && share.memory * at_once as u64 <= memory);
+        let (at_once, share) = Budget { concurrency: requests, memory_limit: memory }.split(tables);
+        prop_assert!(share.concurrency >= 1 && share.concurrency * at_once <= requests);
+        prop_assert!(share.memory_limit >= 1 && share.memory_limit * at_once as u64 <= memory);
     }
 }

@@ -86,6 +86,7 @@ impl Remains {
 
 /// Something that an audit cannot see. Any doubt keeps it from passing.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Doubt {
     /// This many equality delete files apply to data files that only a query can name.
     EqualityDeletes(u64),
@@ -105,6 +106,7 @@ pub enum Doubt {
 
 /// One step of an erasure.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Step {
     /// Have an engine rewrite the masked data files of `main`, and drop the delete files.
     Compact {

@@ -19,6 +19,7 @@ pub struct Problem {
 
 /// What is wrong with a file.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum Fault {
     /// It does not exist.
     #[error("the file is missing")]

@@ -71,6 +71,7 @@ pub struct UsagePoint {
 
 impl Usage {
     /// The usage before any data file is counted. Feed it each pass with [`add`](Self::add).
+    #[doc(hidden)]
     pub fn new(lineage: &Lineage, reach: &Reach, policy: &RetentionPolicy) -> Result<Self, Refusal> {
         let metadata = &lineage.metadata;
         let selection = Selection::new(metadata, policy)?;
@@ -114,6 +115,7 @@ impl Usage {
     }
 
     /// Counts the files of one pass.
+    #[doc(hidden)]
     pub fn add(&mut self, census: &Census<'_>) {
         let grow = |sum: &mut Tally, more: Tally| *sum = sum.plus(more);
         // What each point frees that the one before it does not: by position, and by time.

@@ -44,6 +44,7 @@ pub struct Keeper {
 
 /// What becomes of a file.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub enum Fate {
     /// The metadata names it by itself: a version, the hint, an intent, or statistics of no snapshot.
     Metadata,

@@ -62,6 +62,7 @@ impl IntentState {
 
 impl PendingIntent {
     /// Reads a journal entry of the table that `metadata` describes.
+    #[doc(hidden)]
     pub fn read(entry: &JournalEntry, metadata: &TableMetadata) -> Self {
         let intent = Intent::parse(&entry.content).and_then(|intent| match &intent.table_uuid {
             Some(uuid) if Some(uuid.as_str()) != metadata.uuid() => Err(IntentProblem::Foreign(uuid.clone())),
@@ -82,6 +83,7 @@ impl PendingIntent {
     }
 
     /// An intent that the caller already holds, stored at `path`.
+    #[doc(hidden)]
     pub fn of(intent: Arc<Intent>, path: String) -> Self {
         Self {
             id: intent.id.clone(),

@@ -1,8 +1,8 @@
 //! The decisions of merging manifests.
 //!
-//! [`pack`] is Java's bin packing and [`MergeOptions::bins`] that of a merge on its own. A
+//! [`pack`] is Java's bin packing. A
 //! [`ManifestWriter`](crate::ManifestWriter) passes each entry of a [`MergeJob`] through [`Inheritance`],
-//! and describes what it wrote with a [`RowBuilder`]. [`NewSnapshot`] then makes the list and the snapshot.
+//! and describes what it wrote with a [`RowBuilder`].
 
 mod cluster;
 mod entry;
@@ -17,14 +17,19 @@ mod snapshot;
 
 pub use cluster::cut_by_partition;
 pub use entry::{EntryHeader, EntryStatus, Inheritance};
+#[doc(hidden)]
 pub use fate::Fate;
 pub use job::MergeJob;
 pub use layout::{Compression, ManifestLayout, PartitionField};
 pub use packing::{Bin, BinAction, MergeSettings, pack};
 pub use partition::{FieldSummary, PartitionType, PartitionValue};
-pub use plan::{MergeOptions, MergedBin, Replacement, SpecCounts};
+pub use plan::{MergeOptions, SpecCounts};
+#[doc(hidden)]
+pub use plan::{MergedBin, Replacement};
 pub use row::{EntryCounts, ManifestRow, RowBuilder};
-pub use snapshot::{NewList, NewSnapshot};
+pub use snapshot::NewList;
+#[doc(hidden)]
+pub use snapshot::NewSnapshot;
 
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 /// The type of a partition field: the result type of its transform.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the variants are the specification's primitive types")]
+#[non_exhaustive]
 pub enum PartitionType {
     Boolean,
     Int,

@@ -40,6 +40,7 @@ impl Default for MergeOptions {
 
 impl MergeOptions {
     /// The head of the branch, and its manifest list as recorded. `None` for a table without snapshots.
+    #[doc(hidden)]
     pub fn head<'a>(
         &self,
         metadata: &'a TableMetadata,
@@ -70,6 +71,7 @@ impl MergeOptions {
     }
 
     /// Checks the list against the head's summary. A merge of a list that was cut would hide the loss.
+    #[doc(hidden)]
     pub fn check_totals(&self, head: &Snapshot, rows: &[ManifestRow]) -> Result<(), Refusal> {
         let summary = head.summary();
         for (total, content) in
@@ -89,11 +91,13 @@ impl MergeOptions {
     }
 
     /// The target size that applies to this table.
+    #[doc(hidden)]
     pub fn target_size(&self, metadata: &TableMetadata) -> Result<u64, PortError> {
         self.target_size.map_or_else(|| target_size(metadata.properties()), Ok)
     }
 
     /// The bins to write for the list `rows`. None means that nothing would improve.
+    #[doc(hidden)]
     pub fn bins(&self, metadata: &TableMetadata, rows: &[ManifestRow]) -> Result<Vec<Bin>, PortError> {
         if let Some(row) = rows.iter().find(|row| row.encrypted) {
             return Err(encrypted(&row.path));
@@ -181,6 +185,7 @@ impl SpecCounts {
     }
 
     /// What writing `bins` would make of the list `rows`.
+    #[doc(hidden)]
     pub fn planned(rows: &[ManifestRow], bins: &[Bin]) -> Vec<Self> {
         Self::count(
             rows,

@@ -142,6 +142,7 @@ impl TableMetadata {
     }
 
     /// Whether every snapshot is the head of `main` or one of its ancestors.
+    #[doc(hidden)]
     pub fn is_linear(&self) -> bool {
         self.current_snapshot().map_or(0, |head| self.ancestors(head.id()).count()) == self.snapshots().len()
     }
@@ -182,6 +183,7 @@ impl TableMetadata {
     }
 
     /// Checks that the refs and the snapshots agree. Where they do not, part of the live set is unknown.
+    #[doc(hidden)]
     pub fn check_refs(&self) -> Result<(), PortError> {
         let invalid = |message: String| {
             Err(PortError::invalid(self.file(), message)

@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Location, PathMap};
 
 /// A scheme and an authority, in their canonical spelling.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Store<'a> {
     scheme: Cow<'a, str>,
     authority: Cow<'a, str>,
@@ -53,7 +54,7 @@ pub(crate) struct PathKey<'a> {
 }
 
 /// How the paths of one table are found, compared and owned.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PathRules {
     /// Where recorded paths are found.
@@ -101,6 +102,30 @@ impl PathRules {
                 self.map.resolve_loosely(recorded).iter().for_each(|path| visit(self.key(path)))
             }
         }
+    }
+
+    /// The part of a resolved path's key that decides its machine in a cluster: the file's name. All that can
+    /// protect a file shares it, since a namesake in another folder can.
+    #[doc(hidden)]
+    pub fn shard_key(resolved: &str) -> u64 {
+        xxh3_64(Location::parse(resolved).loose_path().rsplit('/').next().unwrap_or_default().as_bytes())
+    }
+
+    /// The shard keys under which a recorded path also protects, if a map gives the file another name.
+    #[doc(hidden)]
+    pub fn other_shard_keys(&self, recorded: &str) -> Vec<u64> {
+        if self.map.rules().next().is_none() {
+            return Vec::new();
+        }
+        let own = Self::shard_key(&self.map.resolve(recorded));
+        let loose = self.map.resolve_loosely(recorded);
+        loose
+            .iter()
+            .map(String::as_str)
+            .chain([recorded])
+            .map(Self::shard_key)
+            .filter(|key| *key != own)
+            .collect()
     }
 
     /// One fingerprint for every spelling of a recorded path: that of the key where it is found.

@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 
+use serde::{Deserialize, Serialize};
+
 use super::location::strip_folder;
 use super::{Location, PathRules, Store};
 use crate::TableMetadata;
 
 /// The folders under which files may be deleted.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Roots {
     rules: PathRules,
     folders: Vec<(Store<'static>, String)>,

@@ -45,9 +45,8 @@ impl Candidates {
         if level == CleanupLevel::None {
             return;
         }
-        for (kind, file) in &root.statistics {
-            let bytes = file.file_size_in_bytes.and_then(|bytes| u64::try_from(bytes).ok()).unwrap_or(0);
-            self.lists_and_statistics.push(&file.statistics_path, *kind, bytes);
+        for file in root.statistics_files() {
+            self.lists_and_statistics.push(file.path, file.kind, file.bytes);
         }
         let Some(manifests) = manifests else { return };
         if let Some(list) = root.snapshot.manifest_list() {

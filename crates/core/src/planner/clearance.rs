@@ -1,10 +1,12 @@
 //! The last check, and the only way to a [`DeleteBatch`].
 
-use super::{KeptReason, Need, Retained};
+use serde::{Deserialize, Serialize};
+
+use super::{KeptReason, Need, Protected, Retained};
 use crate::{DeleteBatch, FileKind, FileRef, Roots, TableMetadata};
 
 /// The order of deletion. Children go before their parents, so that a later run can still find what is left.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Tier {
     /// Data files, delete files and orphans. Any retained manifest might hold one.
     Content,
@@ -36,7 +38,7 @@ impl Tier {
 /// retained, and then their files are live.
 #[derive(Debug)]
 pub struct Clearance<'a> {
-    retained: &'a Retained,
+    protected: &'a Protected,
     roots: &'a Roots,
     tier: Tier,
 }
@@ -54,12 +56,32 @@ impl Retained {
             && (tier == Tier::Lists || self.unread_lists().next().is_none())
             && (tier != Tier::Content
                 || (self.unread_manifests().next().is_none() && self.check_totals().is_ok()));
-        self.protected.seal();
-        is_covered.then_some(Clearance { retained: self, roots, tier })
+        self.protected.set.seal();
+        is_covered.then_some(Clearance { protected: &self.protected, roots, tier })
+    }
+}
+
+/// A [`Clearance`] on its way to another process.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Permit {
+    protected: Protected,
+    roots: Roots,
+    tier: Tier,
+}
+
+impl Permit {
+    /// The clearance that it was made of.
+    pub fn clearance(&self) -> Clearance<'_> {
+        Clearance { protected: &self.protected, roots: &self.roots, tier: self.tier }
     }
 }
 
 impl Clearance<'_> {
+    /// A copy that owns its parts.
+    pub fn permit(&self) -> Permit {
+        Permit { protected: self.protected.clone(), roots: self.roots.clone(), tier: self.tier }
+    }
+
     /// Those of the planned `files` that are still dead. The others go to `keep`.
     pub fn batch<'a>(
         &self,
@@ -68,10 +90,10 @@ impl Clearance<'_> {
     ) -> DeleteBatch {
         let mut batch = DeleteBatch::default();
         for file in files {
-            let path = self.retained.resolve(file);
+            let path = self.protected.resolve(file);
             if Tier::of(file.kind) < self.tier {
                 keep(file, KeptReason::HeldBack);
-            } else if self.retained.is_in(&self.retained.protected, &path) {
+            } else if self.protected.holds(&self.protected.set, file, &path) {
                 keep(file, KeptReason::Revived);
             } else if !self.roots.owns(&path) {
                 keep(file, KeptReason::NotOwned);

@@ -1,5 +1,6 @@
 //! Live paths, at 8 bytes each. A collision can only keep a file.
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Pass;
@@ -7,7 +8,7 @@ use crate::paths::{PathKey, Store};
 use crate::{FileRef, Location, PathRules};
 
 /// The fingerprints of the live paths that fall in one [`Pass`].
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LiveSet {
     rules: PathRules,
     pass: Pass,
@@ -66,6 +67,18 @@ impl LiveSet {
         insert_key(&mut self.stores, self.pass, &self.rules.key(path));
     }
 
+    pub(super) fn extend(&mut self, other: Self) {
+        other.strays.values.into_iter().for_each(|value| self.strays.push(value));
+        for (store, fingerprints) in other.stores {
+            let own = fingerprints_of(&mut self.stores, &store);
+            fingerprints.values.into_iter().for_each(|value| own.push(value));
+        }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.stores.iter().map(|(_, fingerprints)| fingerprints.values.len()).sum()
+    }
+
     pub(crate) fn pass(&self) -> Pass {
         self.pass
     }
@@ -95,18 +108,24 @@ fn name_and_size(file: FileRef<'_>) -> u64 {
 }
 
 fn insert_key(stores: &mut Vec<(Store<'static>, Fingerprints)>, pass: Pass, key: &PathKey<'_>) {
-    if !pass.holds(key.fingerprint) {
-        return;
+    if pass.holds(key.fingerprint) {
+        fingerprints_of(stores, &key.store).push(key.fingerprint);
     }
-    let position = stores.iter().position(|(store, _)| *store == key.store).unwrap_or_else(|| {
-        stores.push((key.store.to_static(), Fingerprints::default()));
+}
+
+fn fingerprints_of<'a>(
+    stores: &'a mut Vec<(Store<'static>, Fingerprints)>,
+    store: &Store<'_>,
+) -> &'a mut Fingerprints {
+    let position = stores.iter().position(|(known, _)| known == store).unwrap_or_else(|| {
+        stores.push((store.to_static(), Fingerprints::default()));
         stores.len() - 1
     });
-    stores[position].1.push(key.fingerprint);
+    &mut stores[position].1
 }
 
 /// A sorted vector under an index of its high bits: a third of a hash table's memory, and faster to fill.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct Fingerprints {
     values: Vec<u64>,
     /// How many of `values` are sorted.

@@ -1,7 +1,9 @@
 //! Splitting the work by hash range.
 
+use serde::{Deserialize, Serialize};
+
 /// One of several equal ranges of path fingerprints. Every spelling of a file falls in the same one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pass {
     index: u32,
     count: u32,

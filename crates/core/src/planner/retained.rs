@@ -3,10 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::totals::Total;
-use super::{FastMap, LiveSet, Liveness, Pass, SnapshotRoot};
-use crate::{
-    FileKind, FileRef, ManifestFile, Manifests, PathRules, Refusal, Snapshot, SnapshotId, TableMetadata,
-};
+use super::{FastMap, Protected, SnapshotRoot};
+use crate::{ManifestFile, Manifests, PathRules, Refusal, Snapshot, SnapshotId, TableMetadata};
 
 /// Whether a retained file may be missing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,16 +18,13 @@ pub enum Need {
 /// Everything that counts as retained so far. It only grows.
 #[derive(Debug)]
 pub struct Retained {
-    pub(super) rules: PathRules,
-    /// Every retained file but the content, plus content that came back to life.
-    pub(super) protected: LiveSet,
+    /// What judges candidates.
+    pub protected: Protected,
     snapshots: FastMap<SnapshotId, Entry<SnapshotRoot>>,
     /// By exact path: a collision here would skip a manifest, and so lose its files.
     manifests: FastMap<String, Entry<ManifestFile>>,
     totals: Option<Vec<Total>>,
     spec_ids: BTreeSet<i32>,
-    home: String,
-    pub(super) trusts_prefixes: bool,
 }
 
 #[derive(Debug)]
@@ -52,39 +47,23 @@ impl Retained {
     /// Nothing is retained yet. Without `check_totals`, snapshot summaries are not compared with their lists.
     pub fn new(rules: &PathRules, check_totals: bool) -> Self {
         Self {
-            rules: rules.clone(),
-            protected: LiveSet::new(rules, Pass::WHOLE),
+            protected: Protected::new(rules),
             snapshots: FastMap::default(),
             manifests: FastMap::default(),
             totals: check_totals.then(Vec::new),
             spec_ids: BTreeSet::new(),
-            home: String::new(),
-            trusts_prefixes: false,
-        }
-    }
-
-    /// Takes different schemes and authorities for different stores, so that they no longer protect each other.
-    pub fn trust_prefixes(&mut self) {
-        self.trusts_prefixes = true;
-    }
-
-    pub(super) fn is_in(&self, set: &LiveSet, resolved: &str) -> bool {
-        match set.lookup(&self.rules.key(resolved)) {
-            Liveness::Live => true,
-            Liveness::Elsewhere(_) => !self.trusts_prefixes,
-            Liveness::Dead => false,
         }
     }
 
     /// Retains all of `metadata` but the `expiring` snapshots and their statistics.
     pub fn add_table(&mut self, metadata: &TableMetadata, expiring: &HashSet<SnapshotId>) {
-        self.home = format!("{}/", metadata.location());
-        self.protected.insert(metadata.file());
-        self.protected.insert(&format!("{}/metadata/version-hint.text", metadata.location()));
-        metadata.metadata_log().iter().for_each(|entry| self.protected.insert(&entry.metadata_file));
+        self.protected.home = format!("{}/", metadata.location());
+        self.protected.set.insert(metadata.file());
+        self.protected.set.insert(&format!("{}/metadata/version-hint.text", metadata.location()));
+        metadata.metadata_log().iter().for_each(|entry| self.protected.set.insert(&entry.metadata_file));
         let statistics = metadata.statistics().iter().chain(metadata.partition_statistics());
         for entry in statistics.filter(|entry| !expiring.contains(&entry.snapshot_id)) {
-            self.protected.insert(&entry.statistics_path);
+            self.protected.set.insert(&entry.statistics_path);
         }
         let is_new = |s: &&Snapshot| !expiring.contains(&s.id()) && !self.has(s, Need::Required);
         for root in SnapshotRoot::all(metadata, metadata.snapshots().iter().filter(is_new)) {
@@ -94,9 +73,9 @@ impl Retained {
 
     /// Retains one snapshot, such as one that an intent still holds.
     pub fn add_snapshot(&mut self, root: &SnapshotRoot, need: Need) {
-        root.statistics.iter().for_each(|(_, entry)| self.protected.insert(&entry.statistics_path));
+        root.statistics.iter().for_each(|(_, entry)| self.protected.set.insert(&entry.statistics_path));
         if !self.has(&root.snapshot, need) {
-            root.snapshot.manifest_list().into_iter().for_each(|list| self.protected.insert(list));
+            root.snapshot.manifest_list().into_iter().for_each(|list| self.protected.set.insert(list));
             self.snapshots
                 .insert(root.snapshot.id(), Entry { item: root.clone(), need, state: State::Unread });
         }
@@ -156,16 +135,11 @@ impl Retained {
             (known.need, known.item.live_files_count) = (known.need.max(need), count);
             return position;
         }
-        self.protected.insert(&row.path);
+        self.protected.set.insert(&row.path);
         self.spec_ids.insert(row.partition_spec_id);
         self.manifests
             .insert_full(row.path.clone(), Entry { item: row.clone(), need, state: State::Unread })
             .0
-    }
-
-    /// An empty set for the retained entries that fall in `pass`.
-    pub fn live_set(&self, pass: Pass) -> LiveSet {
-        LiveSet::new(&self.rules, pass).with_home(&self.home)
     }
 
     /// The manifests that have not been read as retained.
@@ -196,22 +170,6 @@ impl Retained {
             State::Unread | State::Skipped => None,
         };
         self.totals.iter().flatten().try_for_each(|total| total.check(entries))
-    }
-
-    /// Protects those of the planned `garbage` files that `live`, which a newer state filled, holds.
-    pub fn revive<'a>(&mut self, live: &mut LiveSet, garbage: impl IntoIterator<Item = FileRef<'a>>) {
-        live.seal();
-        for file in garbage {
-            let path = self.resolve(file);
-            if self.is_in(live, &path) || live.has_namesake(file) {
-                self.protected.insert_resolved(&path);
-            }
-        }
-    }
-
-    /// An orphan's path comes from a listing, so no map applies to it.
-    pub(super) fn resolve<'a>(&self, file: FileRef<'a>) -> std::borrow::Cow<'a, str> {
-        if file.kind == FileKind::Orphan { file.path.into() } else { self.rules.map.resolve(file.path) }
     }
 
     /// The partition specs of the retained manifests met so far.

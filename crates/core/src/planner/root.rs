@@ -21,6 +21,7 @@ pub struct SnapshotRoot {
 
 impl SnapshotRoot {
     /// The roots of `snapshots`, which belong to `metadata`.
+    #[doc(hidden)]
     pub fn all<'a>(
         metadata: &'a TableMetadata,
         snapshots: impl IntoIterator<Item = &'a Snapshot>,
@@ -58,6 +59,7 @@ impl SnapshotRoot {
     }
 
     /// The list to read, or `None` for a snapshot with [embedded manifests](Self::embedded_manifests).
+    #[doc(hidden)]
     pub fn manifest_list(&self, map: &PathMap) -> Result<Option<ManifestList>, PortError> {
         let Some(path) = self.snapshot.manifest_list() else { return Ok(None) };
         let path = map.resolve(path).into_owned();
@@ -79,6 +81,7 @@ impl SnapshotRoot {
     }
 
     /// The manifests that a v1 snapshot names itself.
+    #[doc(hidden)]
     pub fn embedded_manifests(&self) -> Manifests {
         Manifests::new(self.snapshot.embedded_manifests().iter().map(ManifestFile::new).collect(), 0)
     }

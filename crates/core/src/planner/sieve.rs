@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::live_set::Liveness;
-use super::{LiveSet, Pass, Retained};
+use super::{LiveSet, Pass, Protected};
 use crate::{FileRef, PathRules, Roots};
 
 /// Why a file that looked like garbage stays.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum KeptReason {
     /// It lies under no root that the table owns.
@@ -31,7 +33,7 @@ pub enum KeptReason {
     /// It is needed to find files whose deletion is unfinished.
     #[error("needed to finish the cleanup")]
     HeldBack,
-    /// It is garbage, but outside the run's [bounds](crate::Bounds).
+    /// It is garbage, but the saved plan that the run carries out does not show it.
     #[error("garbage that the saved plan does not show")]
     NotShown,
 }
@@ -52,18 +54,18 @@ pub enum Verdict {
 /// Passes candidate files by everything that is retained.
 #[derive(Debug)]
 pub struct Sieve<'a> {
-    retained: &'a Retained,
+    protected: &'a Protected,
     roots: &'a Roots,
     live: LiveSet,
     seen: Option<Distinct>,
 }
 
-impl Retained {
+impl Protected {
     /// A sieve for the pass of `live`, which holds the entries of the retained manifests.
     pub fn sieve<'a>(&'a mut self, mut live: LiveSet, roots: &'a Roots) -> Sieve<'a> {
-        self.protected.seal();
+        self.set.seal();
         live.seal();
-        Sieve { retained: self, roots, live, seen: Some(Distinct::default()) }
+        Sieve { protected: self, roots, live, seen: Some(Distinct::default()) }
     }
 }
 
@@ -76,17 +78,17 @@ impl Sieve<'_> {
 
     /// Judges one file.
     pub fn judge(&mut self, file: FileRef<'_>) -> Verdict {
-        let rules = &self.retained.rules;
-        let path = self.retained.resolve(file);
+        let rules = &self.protected.rules;
+        let path = self.protected.resolve(file);
         let key = rules.key(&path);
         if !self.live.pass().holds(key.fingerprint) {
             return Verdict::Skipped;
         }
         let mut elsewhere = None;
-        for set in [&self.live, &self.retained.protected] {
+        for set in [&self.live, &self.protected.set] {
             match set.lookup(&key) {
                 Liveness::Live => return Verdict::Live,
-                Liveness::Elsewhere(store) if !self.retained.trusts_prefixes => elsewhere = Some(store),
+                Liveness::Elsewhere(store) if !self.protected.trusts_prefixes => elsewhere = Some(store),
                 Liveness::Elsewhere(_) | Liveness::Dead => {}
             }
         }
@@ -137,6 +139,11 @@ impl DistinctBytes {
         if pass.holds(rules.key(&path).fingerprint) && self.seen.insert(rules, &path) {
             self.bytes = self.bytes.saturating_add(file.bytes);
         }
+    }
+
+    /// Adds the sum of files that another process told apart.
+    pub fn add_total(&mut self, bytes: u64) {
+        self.bytes = self.bytes.saturating_add(bytes);
     }
 
     /// The sum so far.

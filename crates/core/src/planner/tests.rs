@@ -18,7 +18,7 @@ fn h29_every_path_is_judged_in_exactly_one_pass() {
     for pass in Pass::split(7) {
         let mut live = LiveSet::new(&rules, pass);
         paths.iter().step_by(2).for_each(|path| live.insert(&format!("file:{path}")));
-        let mut sieve = retained.sieve(live, &roots);
+        let mut sieve = retained.protected.sieve(live, &roots);
         for (path, seen) in paths.iter().zip(&mut verdicts) {
             seen.extend(
                 Some(sieve.judge(FileRef::new(path, FileKind::Data, 0))).filter(|it| *it != Verdict::Skipped),

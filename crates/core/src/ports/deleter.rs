@@ -5,7 +5,7 @@ use crate::{FileBatch, FileRef, PortError};
 
 /// Files that a finished plan found dead, checked against the table's state after the commit.
 ///
-/// Only a [`Clearance`](crate::planner::Clearance) can make one.
+/// Only calve's planner can make one.
 #[derive(Debug, Clone, Default)]
 pub struct DeleteBatch {
     pub(crate) recorded: FileBatch,

@@ -85,6 +85,7 @@ impl Selection {
 
     /// Selects again on a newer version. The result holds nothing that this selection does not.
     #[must_use]
+    #[doc(hidden)]
     pub fn shrink(&self, metadata: &TableMetadata, policy: &RetentionPolicy) -> Self {
         let mut again = select(metadata, policy, |name, id| self.removed_refs.get(name) == Some(&id));
         let planned: HashSet<_> = self.expired.iter().collect();
@@ -94,6 +95,7 @@ impl Selection {
 
     /// Keeps the snapshots that have gained statistics since `planned`. No intent names those files, so they
     /// would leak; the next run takes the snapshots.
+    #[doc(hidden)]
     pub fn spare_new_statistics(&mut self, planned: &TableMetadata, now: &TableMetadata) {
         fn entries(metadata: &TableMetadata) -> impl Iterator<Item = (SnapshotId, &str)> {
             let entries = metadata.statistics().iter().chain(metadata.partition_statistics());

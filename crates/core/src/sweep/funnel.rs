@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Tally;
 
 /// Every listed file, counted in the first of these that fits.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Funnel {
     /// The table or an intent reaches it.
@@ -31,7 +33,7 @@ impl Funnel {
     }
 
     /// Counts a hidden file.
-    pub fn add_hidden(&mut self, path: &str, bytes: u64) {
+    pub(super) fn add_hidden(&mut self, path: &str, bytes: u64) {
         self.hidden.add(bytes);
         if bytes > 0 && !path.ends_with(".crc") && !path.contains("/_calve/") {
             self.hidden_content.get_or_insert_with(|| path.to_owned());
@@ -39,15 +41,31 @@ impl Funnel {
     }
 
     /// Counts an orphan by its path below the root.
-    pub fn add_orphan(&mut self, relative: &str, bytes: u64) {
-        // Hashed layouts have a folder for nearly every file.
-        const MOST_FOLDERS: usize = 100_000;
+    pub(super) fn add_orphan(&mut self, relative: &str, bytes: u64) {
         self.orphaned.add(bytes);
         let end = relative.match_indices('/').take(2).last().map_or(0, |(end, _)| end + 1);
-        if let Some(tally) = self.folders.get_mut(&relative[..end]) {
-            tally.add(bytes);
+        self.add_to_folder(&relative[..end], Tally { count: 1, bytes });
+    }
+
+    /// Adds the funnel of another part of the listing.
+    #[doc(hidden)]
+    pub fn extend(&mut self, other: Self) {
+        self.live = self.live.plus(other.live);
+        self.hidden = self.hidden.plus(other.hidden);
+        self.too_young = self.too_young.plus(other.too_young);
+        self.excluded = self.excluded.plus(other.excluded);
+        self.orphaned = self.orphaned.plus(other.orphaned);
+        self.hidden_content = self.hidden_content.take().or(other.hidden_content);
+        other.folders.iter().for_each(|(folder, tally)| self.add_to_folder(folder, *tally));
+    }
+
+    fn add_to_folder(&mut self, folder: &str, orphans: Tally) {
+        // Hashed layouts have a folder for nearly every file.
+        const MOST_FOLDERS: usize = 100_000;
+        if let Some(tally) = self.folders.get_mut(folder) {
+            *tally = tally.plus(orphans);
         } else if self.folders.len() < MOST_FOLDERS {
-            self.folders.insert(relative[..end].to_owned(), Tally { count: 1, bytes });
+            self.folders.insert(folder.to_owned(), orphans);
         }
     }
 

@@ -1,12 +1,14 @@
 //! Which listed files are orphans. The set difference is the planner's; this adds the guards around it.
 
 mod funnel;
+mod judge;
 mod neighbours;
 mod options;
 mod presence;
 mod scope;
 
 pub use funnel::Funnel;
+pub use judge::Judge;
 pub use neighbours::Neighbours;
 pub use options::{OrphanOptions, PrefixMismatch};
 pub use presence::{Presence, Strays};

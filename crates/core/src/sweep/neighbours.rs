@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{OrphanOptions, Scope};
+use super::{Judge, OrphanOptions, PrefixMismatch, Scope};
 use crate::{PortError, Refusal, TableMetadata};
 
 /// The folders that mark another table format's root.
@@ -24,6 +24,16 @@ pub struct Neighbours<'a> {
 
 fn name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
+}
+
+fn is_metadata_file(path: &str) -> bool {
+    path.ends_with(".metadata.json") || path.ends_with(".metadata.json.gz")
+}
+
+/// Whether the file with this path below the root lies in one of the `nested` tables.
+pub(super) fn is_nested(nested: &BTreeSet<String>, relative: &str) -> bool {
+    let mut folders = relative.match_indices('/').map(|(end, _)| &relative[..end]).chain([""]);
+    !nested.is_empty() && folders.any(|folder| nested.contains(folder))
 }
 
 impl<'a> Neighbours<'a> {
@@ -64,7 +74,7 @@ impl<'a> Neighbours<'a> {
         }
         let is_swept = |folder: &String| match self.scope.relative(folder) {
             Some(relative) => {
-                !self.is_nested(&format!("{relative}/")) && !self.scope.is_spared(folder, &relative)
+                !is_nested(&self.nested, &format!("{relative}/")) && !self.scope.is_spared(folder, &relative)
             }
             None => rules.relative_to(root, folder).is_some(),
         };
@@ -95,10 +105,15 @@ impl<'a> Neighbours<'a> {
         self.scope.rules.relative_to(path, &self.scope.location).is_some()
     }
 
+    /// Whether [`see`](Self::see) may have a use for this listed file.
+    pub fn is_sign(path: &str) -> bool {
+        is_metadata_file(path) || OTHER_FORMATS.iter().any(|sign| path.contains(sign))
+    }
+
     /// Takes note of a listed file.
     pub fn see(&mut self, path: &str) {
-        let Some((folder, name)) = path.rsplit_once('/') else { return };
-        if name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz") {
+        let Some((folder, _)) = path.rsplit_once('/') else { return };
+        if is_metadata_file(path) {
             if self.own_folders.iter().any(|own| self.scope.rules.is_same(folder, own)) {
                 self.own_files.insert(path.to_owned());
             } else {
@@ -182,15 +197,15 @@ impl<'a> Neighbours<'a> {
         }
     }
 
-    /// Whether the file with this path below the root belongs to a nested table.
-    pub fn is_nested(&self, relative: &str) -> bool {
-        let mut folders = relative.match_indices('/').map(|(end, _)| &relative[..end]).chain([""]);
-        !self.nested.is_empty() && folders.any(|folder| self.nested.contains(folder))
+    /// The judge of the listed files, once all signs are checked. `unreadable` are metadata files of unknown owners.
+    pub fn judge(&self, unreadable: HashSet<String>, mode: PrefixMismatch) -> Judge {
+        Judge { scope: self.scope.clone(), nested: self.nested.clone(), unreadable, mode }
     }
 
     /// The folders of nested tables.
     pub fn nested_tables(&self) -> Vec<String> {
-        let outermost = self.nested.iter().filter(|folder| folder.is_empty() || !self.is_nested(folder));
+        let outermost =
+            self.nested.iter().filter(|folder| folder.is_empty() || !is_nested(&self.nested, folder));
         outermost.map(|folder| format!("{}/{folder}", self.scope.root)).collect()
     }
 }

@@ -1,9 +1,11 @@
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Cutoff, Limits, Retention};
 
 /// What to do with a listed file whose path is live under another scheme or authority.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PrefixMismatch {
     /// Refuse the sweep.
     #[default]
@@ -42,6 +44,7 @@ pub struct OrphanOptions {
 
 impl OrphanOptions {
     /// Whether `uuid` is among the [ignored ones](Self::ignore_table_uuids).
+    #[doc(hidden)]
     pub fn ignores(&self, uuid: &str) -> bool {
         self.ignore_table_uuids.iter().any(|ignored| ignored.eq_ignore_ascii_case(uuid))
     }

@@ -1,7 +1,7 @@
 //! Where a sweep looks, and which files it leaves alone whether or not they are live.
 
 use glob::Pattern;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::OrphanOptions;
 use crate::{
@@ -14,7 +14,7 @@ const FLOOR_MS: i64 = 24 * 3_600_000;
 const VENDOR_FILES: [&str; 3] = ["dremio-partitionStats", "index_block_", "version-hint."];
 
 /// What a listed file is, going by its name and age alone.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Class {
     /// Its name or a folder's starts with `_` or `.`.
     Hidden,
@@ -32,7 +32,7 @@ impl Class {
 }
 
 /// The fixed terms of one sweep.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Scope {
     pub(super) rules: PathRules,
     /// Resolved, and without a trailing slash, like `root`.
@@ -42,8 +42,26 @@ pub struct Scope {
     /// `_c=` for a partition field `_c`: such folders are not hidden.
     partition_prefixes: Vec<String>,
     /// Each with whether it is a bare name.
-    excludes: Vec<(Pattern, bool)>,
+    excludes: Vec<(Glob, bool)>,
     flink_prefixes: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+struct Glob(Pattern);
+
+impl TryFrom<String> for Glob {
+    type Error = glob::PatternError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Pattern::new(&text).map(Self)
+    }
+}
+
+impl From<Glob> for String {
+    fn from(glob: Glob) -> Self {
+        glob.0.as_str().to_owned()
+    }
 }
 
 impl Scope {
@@ -159,7 +177,7 @@ impl Scope {
         let whole = format!("/{}/", Location::parse(path).loose_path());
         self.excludes
             .iter()
-            .any(|(pattern, is_a_name)| pattern.matches(if *is_a_name { &in_table } else { &whole }))
+            .any(|(pattern, is_a_name)| pattern.0.matches(if *is_a_name { &in_table } else { &whole }))
     }
 
     pub(super) fn is_spared(&self, path: &str, relative: &str) -> bool {
@@ -174,7 +192,7 @@ impl Scope {
 
 /// A glob names a file or a folder at any depth, under any spelling of the store. A bare name only matches
 /// within the table, or `tmp` would exclude all of a table in `/tmp`.
-fn pattern(glob: &str) -> Result<(Pattern, bool), PortError> {
+fn pattern(glob: &str) -> Result<(Glob, bool), PortError> {
     if glob.contains('{') && glob.contains(',') {
         let error = PortError::new(ErrorKind::Config, glob, "a glob cannot list choices in braces");
         return Err(error.with_hint("Exclude each one by a glob of its own."));
@@ -189,7 +207,7 @@ fn pattern(glob: &str) -> Result<(Pattern, bool), PortError> {
     }
     let pattern = Pattern::new(&text)
         .map_err(|error| PortError::new(ErrorKind::Config, glob, format!("not a glob: {}", error.msg)))?;
-    Ok((pattern, is_a_name))
+    Ok((Glob(pattern), is_a_name))
 }
 
 fn partition_prefixes(metadata: &TableMetadata) -> Result<Vec<String>, PortError> {

@@ -13,6 +13,13 @@ use crate::{Error, Garbage, Table};
 ///
 /// It deletes nothing, and its answer is only true of the state that it loaded: to delete, commit the expiry
 /// and call [`clean_up`]. With `gc.enabled=false` it returns no data or delete files.
+#[doc = example!(
+    "let garbage = unreferenced_files(&table, &[first]).await?;",
+    "for file in garbage.files_of(FileKind::Data) {",
+    r#"    assert!(file?.path.ends_with("old.parquet"));"#,
+    "}",
+    "assert_eq!(garbage.totals().of(FileKind::Data).count, 1);",
+)]
 pub async fn unreferenced_files(
     table: &Table,
     expired_snapshot_ids: &[SnapshotId],
@@ -43,6 +50,12 @@ pub async fn unreferenced_files(
 /// Call it after committing an expiry, with the metadata that the commit replaced. It reloads the table, so
 /// whatever is still in use stays. It is safe to repeat, which finishes a cleanup that failed halfway. With
 /// `gc.enabled=false` it deletes no data or delete files.
+#[doc = example!(
+    "let before = table.metadata().await?;",
+    "fake.remove_snapshot(first); // The engine's own commit.",
+    "clean_up(&table, &before, CleanupLevel::All).await?;",
+    r#"assert!(!fake.exists("old.parquet"));"#,
+)]
 pub async fn clean_up(
     table: &Table,
     before: &TableMetadata,

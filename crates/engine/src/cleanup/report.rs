@@ -22,7 +22,7 @@ pub struct CleanupReport {
     /// The files.
     pub deletions: Deletions,
     /// The ids of the intents that it finished and removed.
-    pub finished: Vec<String>,
+    pub finished_intents: Vec<String>,
     /// The intents that are left.
     pub pending: Vec<PendingIntent>,
     /// What stopped the run, after something had changed.
@@ -44,7 +44,8 @@ impl CleanupReport {
 
     /// Whether it deleted anything, or tried to.
     pub fn has_acted(&self) -> bool {
-        self.deletions.deleted.total().count + self.deletions.failed.count > 0 || !self.finished.is_empty()
+        self.deletions.deleted.total().count + self.deletions.failed.count > 0
+            || !self.finished_intents.is_empty()
     }
 
     /// Turns the error of a run that changed nothing into an `Err`.

@@ -26,6 +26,15 @@ pub struct ResumePlan {
 
 impl Table {
     /// Plans the cleanups that are due.
+    #[doc = example!(
+    "let mut options = ExpireOptions::default();",
+    "options.grace = std::time::Duration::from_secs(3600);",
+    "table.expire(&options).await?.apply().await?;",
+    "",
+    "fake.advance(options.grace);",
+    "let report = table.resume(&ResumeOptions::default()).await?.apply().await?;",
+    "assert_eq!(report.deletions.deleted.of(FileKind::Data).count, 1);",
+)]
     pub async fn resume(&self, options: &ResumeOptions) -> Result<ResumePlan, Error> {
         let mut view = self.view(None, None).await?;
         let prepared = loop {

@@ -211,7 +211,7 @@ impl<'a> Cleanup<'a> {
             }
             self.table.remove_intent(&due.id).await?;
             report.pending.retain(|pending| pending.id != due.id);
-            report.finished.push(due.id.clone());
+            report.finished_intents.push(due.id.clone());
         }
         Ok(())
     }

@@ -26,6 +26,11 @@ pub struct ExpiryPlan {
 
 impl Table {
     /// Plans an expiry.
+    #[doc = example!(
+    "let plan = table.expire(&ExpireOptions::default()).await?;",
+    "assert_eq!(plan.selection().expired, [first]);",
+    "assert_eq!(plan.apply().await?.status(), Status::Done);",
+)]
     pub async fn expire(&self, options: &ExpireOptions) -> Result<ExpiryPlan, Error> {
         if !options.grace.is_zero() && self.journal.is_none() {
             return Err(PortError::new(ErrorKind::Config, "grace", "a grace period needs a journal").into());

@@ -16,13 +16,17 @@ pub struct AuditOptions {
     /// The rows in question are those deleted by this time. Default: all that are deleted.
     pub deleted_before: Option<Cutoff>,
     /// The caller knows that the store keeps no deleted file, as a version or in a trash. Taken for a local disk.
-    pub is_unversioned: bool,
+    pub assume_unversioned: bool,
     /// Also fails while manifests hold the minimum and maximum values of removed files.
     pub include_bounds: bool,
 }
 
 impl Table {
     /// Finds what is left of deleted rows, and the steps that remove it. It reads no data file.
+    #[doc = example!(
+    "let audit = table.audit(&AuditOptions::default()).await?;",
+    "assert_eq!(audit.held.tally.count, 1);",
+)]
     pub async fn audit(&self, options: &AuditOptions) -> Result<Audit, Error> {
         self.ask(|view| self.examine(view, options)).await
     }
@@ -61,7 +65,7 @@ impl Table {
                 roots.push(root.into_owned());
             }
         }
-        if !options.is_unversioned && !roots.iter().all(|root| Location::parse(root).is_local()) {
+        if !options.assume_unversioned && !roots.iter().all(|root| Location::parse(root).is_local()) {
             auditor.doubt(Doubt::Versioning);
         }
         for (index, root) in roots.into_iter().enumerate() {

@@ -6,6 +6,10 @@ use crate::{Error, Table};
 
 impl Table {
     /// Where the table's bytes are, and what every cutoff would free under the other settings of `retention`.
+    #[doc = example!(
+    "let usage = table.usage(&Retention::default()).await?;",
+    "assert_eq!((usage.current.count, usage.history_only.count), (1, 1));",
+)]
     pub async fn usage(&self, retention: &Retention) -> Result<Usage, Error> {
         self.ask(|view| self.measure(view, retention)).await
     }

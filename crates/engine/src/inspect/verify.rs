@@ -13,6 +13,11 @@ impl Table {
     /// Checks that every file which a snapshot reaches is there and whole, and that the metadata is consistent.
     ///
     /// Damage is in the result. An error means that the check could not be made, as when a read is denied.
+    #[doc = example!(
+    "assert!(table.verify().await?.is_whole());",
+    r#"fake.lose_file("new.parquet");"#,
+    "assert_eq!(table.verify().await?.problems[0].fault, inspect::Fault::Missing);",
+)]
     pub async fn verify(&self) -> Result<Verification, Error> {
         let lister = self.lister_for("verify")?;
         let mut verification = self.cancel.or(self.check(lister, &self.metadata().await?)).await?;

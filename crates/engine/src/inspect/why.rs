@@ -11,6 +11,10 @@ impl Table {
     ///
     /// `path` is a whole path in any spelling, or the end of one that the table names, such as a file's name.
     /// Any other relative path starts at the table's location.
+    #[doc = example!(
+    r#"let explanation = table.why("old.parquet", &Retention::default()).await?;"#,
+    "assert_eq!(explanation.fate, inspect::Fate::Expiring);",
+)]
     pub async fn why(&self, path: &str, retention: &Retention) -> Result<Explanation, Error> {
         self.ask(|view| self.explain(view, path, retention)).await
     }

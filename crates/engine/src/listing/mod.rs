@@ -9,6 +9,7 @@ mod tests;
 use calve_core::{FileLister, ListStream};
 use futures::StreamExt;
 
+pub(crate) use seeds::discover_seeds_within;
 pub use seeds::{Seeds, discover_seeds};
 use walk::{Part, Walk};
 

@@ -1,6 +1,8 @@
 //! Splits a location into prefixes that other processes can list.
 
-use calve_core::{FileLister, ListedFile, PortError};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use calve_core::{FileLister, ListPage, ListedFile, PortError};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
@@ -28,24 +30,66 @@ pub async fn discover_seeds(
     depth: u32,
     concurrency: usize,
 ) -> Result<Seeds, PortError> {
-    let mut seeds = Seeds { prefixes: vec![as_prefix(root)], ..Seeds::default() };
+    discover_seeds_within(lister, root, depth, concurrency, usize::MAX).await
+}
+
+/// Holds about `most` names at most. A folder with more than there is room for stays a seed.
+pub(crate) async fn discover_seeds_within(
+    lister: &dyn FileLister,
+    root: &str,
+    depth: u32,
+    concurrency: usize,
+    most: usize,
+) -> Result<Seeds, PortError> {
+    let (mut seeds, mut level) = (Seeds::default(), vec![as_prefix(root)]);
+    let held = AtomicUsize::new(0);
     for _ in 0..depth {
-        let (folders, leaves): (Vec<_>, _) =
-            seeds.prefixes.into_iter().partition(|prefix| lister.supports_delimiter(prefix, "/"));
-        seeds.prefixes = leaves;
-        if folders.is_empty() {
+        if level.is_empty() {
             break;
         }
-        let listings: Vec<_> = folders.iter().map(|folder| lister.list_delimited(folder, "/")).collect();
-        let mut pages = stream::iter(listings).flatten_unordered(concurrency.max(1)).boxed();
-        while let Some(page) = pages.try_next().await? {
-            seeds.prefixes.extend(page.prefixes);
-            seeds.files.extend(page.files);
-            seeds.skipped.extend(page.skipped);
+        let folders = stream::iter(std::mem::take(&mut level));
+        let mut answers = folders
+            .map(|folder| open(lister, folder, &held, most))
+            .buffer_unordered(concurrency.max(1))
+            .boxed();
+        while let Some((folder, content)) = answers.try_next().await? {
+            let Some(pages) = content else {
+                seeds.prefixes.push(folder);
+                continue;
+            };
+            for page in pages {
+                level.extend(page.prefixes);
+                seeds.files.extend(page.files);
+                seeds.skipped.extend(page.skipped);
+            }
         }
     }
+    seeds.prefixes.append(&mut level);
     seeds.prefixes.sort_unstable();
     seeds.files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
     seeds.skipped.sort_unstable();
     Ok(seeds)
+}
+
+/// The folder, with its pages unless it stays a seed.
+async fn open(
+    lister: &dyn FileLister,
+    folder: String,
+    held: &AtomicUsize,
+    most: usize,
+) -> Result<(String, Option<Vec<ListPage>>), PortError> {
+    if held.load(Relaxed) > most / 2 || !lister.supports_delimiter(&folder, "/") {
+        return Ok((folder, None));
+    }
+    let (mut listing, mut pages, mut own) = (lister.list_delimited(&folder, "/"), Vec::new(), 0);
+    while let Some(page) = listing.try_next().await? {
+        let names = page.files.len() + page.prefixes.len();
+        own += names;
+        if held.fetch_add(names, Relaxed) + names > most {
+            held.fetch_sub(own, Relaxed);
+            return Ok((folder, None));
+        }
+        pages.push(page);
+    }
+    Ok((folder, Some(pages)))
 }

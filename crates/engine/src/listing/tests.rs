@@ -147,6 +147,16 @@ proptest! {
     }
 
     #[test]
+    fn a_folder_with_too_many_names_stays_a_seed(bucket in buckets(), depth in 0..5u32, most in 0..30usize) {
+        let seeds = block_on(discover_seeds_within(&bucket, ROOT, depth, 4, most)).unwrap();
+        prop_assert!(seeds.files.len() <= most);
+        let mut paths: Vec<_> = seeds.files.into_iter().map(|file| file.path).chain(seeds.skipped).collect();
+        paths.extend(seeds.prefixes.iter().flat_map(|prefix| bucket.listed(prefix, Some(0), 1).unwrap()));
+        paths.sort();
+        prop_assert_eq!(paths, bucket.keys);
+    }
+
+    #[test]
     fn a_failed_request_fails_the_listing(bucket in buckets(), depth in prop::option::of(0..3u32), pick: prop::sample::Index) {
         bucket.listed(ROOT, depth, 8).unwrap();
         let failing_request = Some(pick.index(bucket.requests.swap(0, SeqCst)));

@@ -45,7 +45,8 @@ pub struct MaintainOptions {
 impl MaintainOptions {
     /// A preview of the tables that match.
     pub fn new(patterns: Vec<TablePattern>) -> Self {
-        let budget = Budget { requests: Table::DEFAULT_CONCURRENCY, memory: Table::DEFAULT_MEMORY_LIMIT };
+        let budget =
+            Budget { concurrency: Table::DEFAULT_CONCURRENCY, memory_limit: Table::DEFAULT_MEMORY_LIMIT };
         Self { patterns, apply: false, budget, observer: Arc::new(()), cancel: Cancel::default() }
     }
 }
@@ -53,6 +54,23 @@ impl MaintainOptions {
 /// Merges, expires and sweeps the matching tables, as `policy` says for each.
 ///
 /// `Err` means that no table was touched. A table's own failure is in its report, and stops no other.
+#[doc = example!(
+    "struct OneTable(Table);",
+    "",
+    "#[async_trait]",
+    "impl Warehouse for OneTable {",
+    "    async fn table_names(&self) -> Result<Vec<String>, Error> {",
+    r#"        Ok(vec!["db.orders".into()])"#,
+    "    }",
+    "    async fn open_table(&self, _: &str, _: fleet::Budget) -> Result<(Table, TableMetadata), Error> {",
+    "        Ok((self.0.clone(), self.0.metadata().await?))",
+    "    }",
+    "}",
+    "",
+    r#"let options = MaintainOptions::new(vec![fleet::TablePattern::parse("db.*")?]);"#,
+    "let report = maintain(&OneTable(table), &|_: &str| fleet::Rules::default(), &options).await?;",
+    "assert_eq!(report.tables[0].snapshots_expired, 1);",
+)]
 pub async fn maintain(
     warehouse: &dyn Warehouse,
     policy: &dyn Policy,
@@ -123,8 +141,8 @@ impl Run<'_> {
     async fn open(&self, name: &str, share: Budget) -> Result<(Table, TableMetadata), Error> {
         let (table, metadata) = self.options.cancel.or(self.warehouse.open_table(name, share)).await?;
         let table = table
-            .with_concurrency(share.requests)
-            .with_memory_limit(share.memory)
+            .with_concurrency(share.concurrency)
+            .with_memory_limit(share.memory_limit)
             .with_cancel(self.options.cancel.clone())
             .with_observer(Arc::new(WithoutProgress(self.options.observer.clone())));
         Ok((table, metadata))

@@ -19,6 +19,7 @@ pub struct MaintenanceReport {
 
 /// A part of a table's maintenance.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Step {
     /// Loading it, and the tables that it overlaps.
     Load,

@@ -21,6 +21,11 @@ pub struct MergePlan {
 
 impl Table {
     /// Plans a merge of the manifests of a branch's head. It needs a [writer](Self::with_writer).
+    #[doc = example!(
+    r#"fake.write(Write::main().add("newer.parquet"));"#,
+    "let plan = table.merge_manifests(&merge::MergeOptions::default()).await?;",
+    "assert!(plan.apply().await?.snapshot_id.is_some());",
+)]
     pub async fn merge_manifests(&self, options: &MergeOptions) -> Result<MergePlan, Error> {
         let no_writer = || PortError::new(ErrorKind::Config, "merge", "merging needs a manifest writer");
         let mut plan = MergePlan {

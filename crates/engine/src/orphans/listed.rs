@@ -1,16 +1,19 @@
 //! Taking in a listing or an inventory, which may be far larger than memory.
 
-use calve_core::sweep::{Class, Neighbours, Scope};
-use calve_core::{ErrorKind, FileKind, FileLister, FileRef, ListedFile, PortError, TableMetadata};
+use calve_core::sweep::{Neighbours, Scope};
+use calve_core::{ErrorKind, FileKind, FileLister, FileRef, ListedFile, Location, PortError, TableMetadata};
 use futures::TryStreamExt;
 
+use super::ByClass;
+use crate::cluster::Listing;
 use crate::listing::list_files;
-use crate::spool::Spool;
 use crate::{Error, Phase, Table};
 
 pub(super) struct Listed<'a> {
     pub(super) scope: &'a Scope,
-    pub(super) by_class: [Spool; Class::ALL.len()],
+    pub(super) by_class: ByClass,
+    /// If a cluster holds the files instead.
+    pub(super) stored: Option<Listing>,
     pub(super) count: u64,
     /// Symbolic links, and keys that cannot be named exactly.
     pub(super) skipped: Vec<String>,
@@ -24,7 +27,8 @@ impl<'a> Listed<'a> {
     pub(super) fn new(table: &Table, scope: &'a Scope, metadata: &TableMetadata) -> Self {
         Self {
             scope,
-            by_class: Class::ALL.map(|_| Spool::new(table.memory_limit)),
+            by_class: ByClass::new(table.memory_limit),
+            stored: None,
             count: 0,
             skipped: Vec::new(),
             neighbours: Neighbours::new(scope, metadata),
@@ -35,6 +39,14 @@ impl<'a> Listed<'a> {
 
     pub(super) async fn list(&mut self, table: &Table, seed_depth: Option<u32>) -> Result<(), Error> {
         table.observer.start(Phase::List, None);
+        if let Some(cluster) = table.cluster() {
+            let (listing, seen) =
+                Listing::make(table, cluster, lister(table)?, self.scope, seed_depth).await?;
+            seen.signs.iter().for_each(|path| self.see(path));
+            seen.skipped.iter().for_each(|path| self.neighbours.see(path));
+            (self.stored, self.skipped) = (Some(listing), seen.skipped);
+            return Ok(());
+        }
         let mut pages = list_files(lister(table)?, &self.scope.prefix(), seed_depth, table.concurrency);
         while let Some(mut page) = pages.try_next().await? {
             table.observer.advance(page.files.len() as u64);
@@ -87,6 +99,11 @@ impl<'a> Listed<'a> {
         Ok(())
     }
 
+    /// An odd key is there under its own name. A link is not: its target could be one of the candidates.
+    pub(super) fn odd_keys(&self) -> impl Iterator<Item = &str> {
+        self.skipped.iter().map(String::as_str).filter(|path| !Location::parse(path).is_local())
+    }
+
     fn see(&mut self, path: &str) {
         self.neighbours.see(path);
         if self.scope.is_pending_manifest(path) {
@@ -99,7 +116,7 @@ impl<'a> Listed<'a> {
         self.count += 1;
         self.see(&file.path);
         let class = self.scope.class(&file.path, &relative, file.modified_ms);
-        self.by_class[class as usize].push(FileRef::new(&file.path, FileKind::Orphan, file.bytes))
+        self.by_class.of(class).push(FileRef::new(&file.path, FileKind::Orphan, file.bytes))
     }
 }
 

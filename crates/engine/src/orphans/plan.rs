@@ -5,8 +5,8 @@ use calve_core::{
     Funnel, IntentProblem, ListedFile, OrphanOptions, PortError, Refusal, SnapshotRoot, TableMetadata,
 };
 
-use super::judge::Judge;
 use super::listed::Listed;
+use super::scan::Sweep;
 use crate::scan::Scan;
 use crate::view::View;
 use crate::{Error, Garbage, Table};
@@ -27,6 +27,12 @@ type NoInventory = std::iter::Empty<Result<ListedFile, PortError>>;
 
 impl Table {
     /// Plans the removal of old files that nothing reaches, by listing the table's location.
+    #[doc = example!(
+    "let plan = table.orphans(&OrphanOptions::default()).await?;",
+    "assert_eq!(plan.funnel().orphaned.count, 1);",
+    "plan.apply().await?;",
+    r#"assert!(!fake.exists("stray.parquet"));"#,
+)]
     pub async fn orphans(&self, options: &OrphanOptions) -> Result<OrphanPlan, Error> {
         self.cancel.or(self.plan_sweep(options, None::<NoInventory>)).await
     }
@@ -74,11 +80,11 @@ impl Table {
         let mut view = self.view(Some(&first), None).await?;
         let unreadable = self.check_neighbours(&mut listed, &view.metadata, options).await?;
         self.check_siblings(&mut listed).await?;
+        let judge = listed.neighbours.judge(unreadable, options.prefix_mismatch);
+        let sweep = Sweep { table: self, options, listed: &listed, judge: &judge, first: &first };
         let (scan, funnel) = loop {
             let held = held_by_intents(&view, options)?;
-            let judge =
-                Judge { table: self, options, listed: &listed, unreadable: &unreadable, first: &first };
-            match judge.run(&view.metadata, &held).await {
+            match sweep.run(&view.metadata, &held).await {
                 Err(error @ Error::MissingRetained(_)) => view = self.view_after_race(&view, error).await?,
                 result => break result?,
             }

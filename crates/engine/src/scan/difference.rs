@@ -12,6 +12,7 @@ use futures::StreamExt;
 use super::links::Links;
 use super::retained::add_state;
 use super::{Scan, expected_entries, passes, read_retained_lists, read_retained_manifests, unread_manifests};
+use crate::cluster::{Join, Role};
 use crate::{Error, Garbage, Notice, Table};
 
 /// What a missing file on the expired side means.
@@ -23,6 +24,21 @@ pub(crate) enum Missing {
     Warn,
     /// An earlier cleanup deleted it, after all that it named.
     Done,
+}
+
+impl Missing {
+    pub(crate) fn tolerate<T>(self, table: &Table, answer: Result<T, PortError>) -> Result<Option<T>, Error> {
+        match (answer, self) {
+            (Ok(value), _) => Ok(Some(value)),
+            (Err(error), _) if !error.is_not_found() => Err(error.into()),
+            (Err(error), Missing::Fail) => Err(Error::MissingExpired(error)),
+            (Err(error), Missing::Warn) => {
+                table.observer.notice(Notice::SkippedMissing(error.subject().to_owned()));
+                Ok(None)
+            }
+            (Err(_), Missing::Done) => Ok(None),
+        }
+    }
 }
 
 /// What to scan, and how.
@@ -56,7 +72,17 @@ impl Difference<'_> {
             scan.retained.skip_manifests(candidates.is_disjoint());
         }
         let unread = if to_read.is_empty() { Vec::new() } else { unread_manifests(&scan.retained) };
-        let entries = |manifest: &ManifestFile| expected_entries(manifest);
+        if let Some(cluster) = table.cluster().filter(|_| !self.expired.is_empty()) {
+            let mut join = Join::new(table, cluster, &unread, |_| false);
+            join.add_expired(&to_read, self.missing);
+            join.add_files(
+                Role::CANDIDATE,
+                others.into_iter().chain(candidates.lists_and_statistics().iter()),
+            );
+            join.run(&mut scan, None, self.retained_bytes).await?;
+            return Ok(scan);
+        }
+        let entries = expected_entries;
         let measured =
             self.retained_bytes.as_ref().map_or(0, |_| unread.iter().map(|(it, _)| entries(it)).sum());
         let distinct = to_read.iter().map(|manifest| entries(manifest)).sum::<u64>() + measured;
@@ -71,7 +97,7 @@ impl Difference<'_> {
                 }
             });
             let live = live.await?;
-            let mut sieve = scan.retained.sieve(live, &scan.roots);
+            let mut sieve = scan.retained.protected.sieve(live, &scan.roots);
             let mut sift = |file: FileRef<'_>| scan.garbage.add(file, links.screen(file, sieve.judge(file)));
             if index == 0 {
                 sizes = self.sift_entries(table, &to_read, &mut sift).await?;
@@ -97,7 +123,7 @@ impl Difference<'_> {
         let mut lists = table.read_lists(cleaned.iter().map(|(root, _)| root).collect());
         while let Some((at, answer)) = lists.next().await {
             let (root, level) = cleaned[at];
-            let manifests = self.tolerate(table, answer)?;
+            let manifests = self.missing.tolerate(table, answer)?;
             // Only a first scan can still refuse; a resumed one has nothing to gain by it.
             let checked = manifests.as_ref().filter(|_| self.check_totals && self.missing != Missing::Done);
             if let Some(manifests) = checked
@@ -150,24 +176,11 @@ impl Difference<'_> {
         let mut found = Vec::new();
         let mut answers = table.read_manifests(manifests.to_vec());
         while let Some((at, answer)) = answers.next().await {
-            let Some(files) = self.tolerate(table, answer)? else { continue };
+            let Some(files) = self.missing.tolerate(table, answer)? else { continue };
             files.iter().try_for_each(&mut *sift)?;
             found.push((manifests[at], files.source_size().unwrap_or(manifests[at].length)));
         }
         Ok(found)
-    }
-
-    fn tolerate<T>(&self, table: &Table, answer: Result<T, PortError>) -> Result<Option<T>, Error> {
-        match (answer, self.missing) {
-            (Ok(value), _) => Ok(Some(value)),
-            (Err(error), _) if !error.is_not_found() => Err(error.into()),
-            (Err(error), Missing::Fail) => Err(Error::MissingExpired(error)),
-            (Err(error), Missing::Warn) => {
-                table.observer.notice(Notice::SkippedMissing(error.subject().to_owned()));
-                Ok(None)
-            }
-            (Err(_), Missing::Done) => Ok(None),
-        }
     }
 }
 
@@ -178,7 +191,7 @@ fn split_manifests<'a>(
     candidates: &'a Candidates,
 ) -> (Vec<&'a ManifestFile>, Vec<FileRef<'a>>) {
     let mut sieve =
-        scan.retained.sieve(LiveSet::new(&table.rules, Pass::WHOLE), &scan.roots).without_repeats();
+        scan.retained.protected.sieve(LiveSet::new(&table.rules, Pass::WHOLE), &scan.roots).without_repeats();
     let (mut to_read, mut others) = (Vec::new(), Vec::new());
     for (manifest, with_entries) in candidates.manifests() {
         let file = FileRef::new(&manifest.path, FileKind::Manifest, manifest.length);

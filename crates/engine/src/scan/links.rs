@@ -7,7 +7,7 @@ use calve_core::{FileRef, KeptReason, Location, Roots};
 
 use crate::Table;
 
-pub(super) struct Links<'a> {
+pub(crate) struct Links<'a> {
     table: &'a Table,
     roots: Roots,
     /// Whether each folder met so far is behind one.
@@ -15,11 +15,11 @@ pub(super) struct Links<'a> {
 }
 
 impl<'a> Links<'a> {
-    pub(super) fn new(table: &'a Table, roots: &Roots) -> Self {
+    pub(crate) fn new(table: &'a Table, roots: &Roots) -> Self {
         Self { table, roots: roots.clone(), folders: HashMap::new() }
     }
 
-    pub(super) fn screen(&mut self, file: FileRef<'_>, verdict: Verdict) -> Verdict {
+    pub(crate) fn screen(&mut self, file: FileRef<'_>, verdict: Verdict) -> Verdict {
         if verdict == Verdict::Dead && self.is_behind_one(file.path) {
             Verdict::Kept(KeptReason::BehindLink)
         } else {

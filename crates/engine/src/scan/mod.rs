@@ -9,9 +9,10 @@ use calve_core::Roots;
 use calve_core::planner::{Retained, Tier};
 use calve_core::{SnapshotRoot, TableMetadata};
 pub(crate) use difference::{Difference, Missing};
+pub(crate) use links::Links;
 pub(crate) use reads::expected_entries;
 pub(crate) use retained::{
-    add_state, passes, read_retained_lists, read_retained_manifests, unread_manifests,
+    add_state, passes, read_retained_lists, read_retained_manifests, tolerate_retained, unread_manifests,
 };
 
 use crate::{Error, Garbage, Table};
@@ -43,11 +44,14 @@ impl Scan {
         if tier == Tier::Manifests || unread.is_empty() {
             return Ok(());
         }
+        if self.garbage.stored.is_some() {
+            return self.subtract_from_stored(table, &unread).await;
+        }
         for pass in passes(table, &unread, 0) {
             let mut live =
                 read_retained_manifests(table, &mut self.retained, &unread, pass, |_, _| {}).await?;
             for chunk in Tier::ALL.into_iter().flat_map(|tier| self.garbage.tier(tier).chunks()) {
-                self.retained.revive(&mut live, chunk?.iter());
+                self.retained.protected.revive(&mut live, chunk?.iter());
             }
         }
         Ok(())

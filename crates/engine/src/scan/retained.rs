@@ -36,7 +36,7 @@ pub(crate) async fn read_retained_lists(
     }
     let mut lists = table.read_lists(roots.iter().collect());
     while let Some((at, answer)) = lists.next().await {
-        let manifests = tolerate(answer, needs[at])?;
+        let manifests = tolerate_retained(answer, needs[at])?;
         retained.add_list(roots[at].snapshot.id(), manifests.as_ref())?;
         if manifests.is_some_and(|manifests| is_enough(&manifests)) {
             break;
@@ -66,11 +66,11 @@ pub(crate) async fn read_retained_manifests(
     pass: Pass,
     mut visit: impl FnMut(&ManifestFile, &FileBatch),
 ) -> Result<LiveSet, Error> {
-    let mut live = retained.live_set(pass);
+    let mut live = retained.protected.live_set(pass);
     let mut answers = table.read_manifests(manifests.iter().map(|(manifest, _)| manifest).collect());
     while let Some((at, answer)) = answers.next().await {
         let (manifest, need) = &manifests[at];
-        let files = tolerate(answer, *need)?;
+        let files = tolerate_retained(answer, *need)?;
         if let Some(files) = &files {
             files.iter().for_each(|file| live.insert_file(file));
             visit(manifest, files);
@@ -81,7 +81,7 @@ pub(crate) async fn read_retained_manifests(
     Ok(live)
 }
 
-fn tolerate<T>(answer: Result<T, PortError>, need: Need) -> Result<Option<T>, Error> {
+pub(crate) fn tolerate_retained<T>(answer: Result<T, PortError>, need: Need) -> Result<Option<T>, Error> {
     match answer {
         Ok(value) => Ok(Some(value)),
         Err(error) if !error.is_not_found() => Err(error.into()),

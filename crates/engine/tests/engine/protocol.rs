@@ -292,7 +292,7 @@ fn h22_files_in_grace_count_as_retained_for_other_expiries() {
     assert_eq!((fake.damage(&[first]), fake.exists("other")), (None, false));
 
     fake.advance(HOUR);
-    assert_eq!(expire(&fake, &everything()).unwrap().cleanup.finished.len(), 1);
+    assert_eq!(expire(&fake, &everything()).unwrap().cleanup.finished_intents.len(), 1);
     assert_clean(&fake);
 }
 
@@ -362,7 +362,7 @@ fn an_uncommitted_intent_stays_for_a_day_and_its_author_writes_it_again() {
         fake.advance(23 * HOUR);
         assert_eq!(resume_elsewhere().pending.len(), 1);
         fake.advance(2 * HOUR);
-        assert_eq!(resume_elsewhere().finished.len(), 1);
+        assert_eq!(resume_elsewhere().finished_intents.len(), 1);
     });
     expire(&stalled, &everything()).unwrap();
     assert_clean(&fake);

@@ -12,7 +12,7 @@ use crate::support::*;
 
 fn audit(fake: &FakeTable, deleted_before_ms: Option<i64>) -> Audit {
     let mut options = AuditOptions::default();
-    (options.deleted_before, options.is_unversioned) = (deleted_before_ms.map(Cutoff::Time), true);
+    (options.deleted_before, options.assume_unversioned) = (deleted_before_ms.map(Cutoff::Time), true);
     block_on(wire(fake).audit(&options)).unwrap()
 }
 
@@ -33,6 +33,7 @@ fn follow(fake: &FakeTable, steps: &[Step]) {
                 block_on(async { wire(fake).orphans(&options).await?.apply().await }).unwrap();
             }
             Step::Compact { .. } | Step::RewriteManifests => {}
+            other => panic!("{other:?} is new"),
         }
     }
 }

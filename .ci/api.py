@@ -1,0 +1,96 @@
+"""Compares the public API with the files in api/. With --write, it updates them instead.
+
+Run it from the repository's root, after `cargo doc --workspace --no-deps`:
+
+    python3 .ci/api.py target/doc target/debug/calve [--write]
+"""
+
+import difflib
+import html
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+CRATES = ["core", "engine", "store", "avro", "catalog", "fake", "recorder", "cli"]
+ITEM = re.compile(r"(struct|enum|trait|fn|type|constant)\.(\w+)\.html")
+
+
+def text(markup: str) -> str:
+    markup = re.sub(
+        r"<summary.*?</summary>|<a [^>]*class=\"tooltip\".*?</a>", "", markup, flags=re.S
+    )
+    plain = html.unescape(re.sub(r"<[^>]+>", "", re.sub(r"</?div[^>]*>", " ", markup)))
+    return re.sub(r"\( | (?=\))|, ?(?=\))", lambda it: it[0].strip(", "), " ".join(plain.split()))
+
+
+def items(folder: Path) -> Iterator[tuple[str, Path]]:
+    for page in sorted(folder.rglob("*.html")):
+        # A page without a declaration only redirects.
+        if (item := ITEM.fullmatch(page.name)) and "item-decl" in page.read_text():
+            yield "::".join([*page.relative_to(folder).parts[:-1], item[2]]), page
+
+
+def describe(name: str, page: Path) -> Iterator[str]:
+    """The declaration, the methods, and the traits that are not blanket ones."""
+    source = page.read_text().partition('id="blanket-implementations"')[0]
+    yield f"{name}: " + text(re.findall(r'item-decl">(.*?)</pre>', source, re.S)[0])
+    if page.name.startswith("trait"):
+        return
+    own = re.split(r'id="(?:trait|synthetic)-implementations"', source)[0]
+    for method in re.findall(r'<h4 class="code-header">(pub .*?)</h4>', own, re.S):
+        yield f"{name}: {text(method)}"
+    headers = map(text, re.findall(r'<h3 class="code-header">(impl.*?)</h3>', source, re.S))
+    traits = {it[1] for header in headers if (it := re.match(r"impl(?:<.*?>)? (.*?) for ", header))}
+    stable = (it for it in traits if not re.search("Freeze|Unpin|Unwind|Structural", it))
+    if names := ", ".join(sorted(stable)):
+        yield f"{name}: impl {names}"
+
+
+def flags(binary: str) -> Iterator[str]:
+    def help_of(*command: str) -> str:
+        return subprocess.check_output([binary, *command, "-h"], text=True)
+
+    for command in re.findall(r"^  ([a-z][a-z-]+) ", help_of(), re.M):
+        if command != "help":
+            usage = help_of(command)
+            yield from re.findall(r"^Usage: (.*)", usage, re.M)
+            found = re.findall(r"^ +((?:-\w, )?--[a-z-]+(?: <\S+>)?)", usage, re.M)
+            yield from (f"calve {command} {flag}" for flag in sorted(found))
+
+
+def listings(docs: Path, binary: str) -> dict[str, list[str]]:
+    found = {
+        f"calve-{crate}": [
+            line for item in items(docs / f"calve_{crate}") for line in describe(*item)
+        ]
+        for crate in CRATES
+    }
+    elsewhere = {line for lines in found.values() for line in lines}
+    described = ((name, list(describe(name, page))) for name, page in items(docs / "calve"))
+    found["calve"] = [
+        line
+        for name, lines in described
+        for line in ([f"{name}: pub use"] if lines[0] in elsewhere and name != "Catalog" else lines)
+    ]
+    return {**found, "command": list(flags(binary))}
+
+
+def main(docs: str, binary: str, mode: str = "") -> int:
+    differences: list[str] = []
+    for name, lines in listings(Path(docs), binary).items():
+        file = Path("api", f"{name}.txt")
+        if not lines:
+            sys.exit(f"found nothing public for {name}")
+        if mode == "--write":
+            file.write_text("\n".join(lines) + "\n")
+        known = file.read_text().splitlines()
+        differences += difflib.unified_diff(known, lines, str(file), "now", n=0, lineterm="")
+    if differences:
+        print(*differences, "If it only adds, run this again with --write.", sep="\n")
+    return int(bool(differences))
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,70 @@
+//! The part of the retained side that a verdict needs, without the account of what was read.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::{LiveSet, Liveness, Pass};
+use crate::{FileKind, FileRef, PathRules};
+
+/// Every retained file but the content, plus content that came back to life. It can go to another process.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Protected {
+    pub(super) rules: PathRules,
+    pub(super) set: LiveSet,
+    /// The table's location as recorded, with a slash.
+    pub(super) home: String,
+    pub(super) trusts_prefixes: bool,
+}
+
+impl Protected {
+    pub(super) fn new(rules: &PathRules) -> Self {
+        let set = LiveSet::new(rules, Pass::WHOLE);
+        Self { rules: rules.clone(), set, home: String::new(), trusts_prefixes: false }
+    }
+
+    /// Takes different schemes and authorities for different stores, so that they no longer protect each other.
+    pub fn trust_prefixes(&mut self) {
+        self.trusts_prefixes = true;
+    }
+
+    /// An empty set for the retained entries that fall in `pass`.
+    pub fn live_set(&self, pass: Pass) -> LiveSet {
+        LiveSet::new(&self.rules, pass).with_home(&self.home)
+    }
+
+    /// Protects those of the planned `garbage` files that `live`, which a newer state filled, holds.
+    pub fn revive<'a>(&mut self, live: &mut LiveSet, garbage: impl IntoIterator<Item = FileRef<'a>>) {
+        live.seal();
+        for file in garbage {
+            let path = self.resolve(file);
+            if self.holds(live, file, &path) {
+                self.set.insert_resolved(&path);
+            }
+        }
+    }
+
+    /// Protects all of `live`, for a caller that does not have the planned files at hand.
+    pub fn revive_all(&mut self, live: LiveSet) {
+        self.set.extend(live);
+    }
+
+    /// How many fingerprints it holds.
+    pub fn count(&self) -> usize {
+        self.set.count()
+    }
+
+    /// Whether `set` protects `file`, which is found at `resolved`.
+    pub(super) fn holds(&self, set: &LiveSet, file: FileRef<'_>, resolved: &str) -> bool {
+        match set.lookup(&self.rules.key(resolved)) {
+            Liveness::Live => true,
+            Liveness::Elsewhere(_) if !self.trusts_prefixes => true,
+            Liveness::Elsewhere(_) | Liveness::Dead => set.has_namesake(file),
+        }
+    }
+
+    /// An orphan's path comes from a listing, so no map applies to it.
+    pub(super) fn resolve<'a>(&self, file: FileRef<'a>) -> Cow<'a, str> {
+        if file.kind == FileKind::Orphan { file.path.into() } else { self.rules.map.resolve(file.path) }
+    }
+}

@@ -1,0 +1,53 @@
+"""An exception for each of the command's exit codes."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from calve._results import Report
+
+
+class CalveError(Exception):
+    """A run did not finish. Its subclass says whether anything changed."""
+
+    exit_code: ClassVar[int]
+    """What the command would have returned."""
+    hint: str | None = None
+    """What to do about it."""
+    report: "Report | None" = None
+    """What the run did before it stopped."""
+
+
+class FailedError(CalveError):
+    """It failed, and nothing changed."""
+
+    exit_code = 1
+
+
+class UsageError(CalveError, ValueError):
+    """An option or a setting is wrong, and nothing changed."""
+
+    exit_code = 2
+
+
+class RefusedError(CalveError):
+    """A safety guard refused, and nothing changed."""
+
+    exit_code = 3
+
+
+class IncompleteError(CalveError):
+    """The table changed or files were deleted, but work is left. Run it again."""
+
+    exit_code = 4
+
+
+class CommitUnknownError(CalveError):
+    """The commit may have landed, and nothing was deleted. Run it again."""
+
+    exit_code = 5
+
+
+BY_EXIT_CODE: dict[int, type[CalveError]] = {
+    error.exit_code: error
+    for error in (FailedError, UsageError, RefusedError, IncompleteError, CommitUnknownError)
+}

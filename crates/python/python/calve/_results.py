@@ -1,0 +1,178 @@
+"""Plans and reports."""
+
+import inspect
+import json
+import logging
+from collections.abc import Callable, Iterator
+from html import escape
+from typing import Any, NamedTuple
+
+from calve._errors import BY_EXIT_CODE
+from calve._flags import in_keywords
+from calve._native import Answer
+from calve._options import Path
+
+
+class Tally(NamedTuple):
+    """A number of files, and their size."""
+
+    count: int  # type: ignore[assignment]  # It hides `tuple.count`, but is the name in JSON.
+    bytes: int
+
+
+class File(NamedTuple):
+    """One file, with its path as recorded or listed."""
+
+    path: str
+    kind: str
+    bytes: int
+
+
+class Report:
+    """What a run found or did.
+
+    `print` shows it as the command does. Each field of the command's `--json` is an attribute,
+    with snapshot ids as integers.
+    """
+
+    def __init__(self, text: str, fields: dict[str, Any]) -> None:
+        self._text = text
+        self._fields = fields
+
+    @property
+    def status(self) -> str:
+        """Such as `preview`, `done` or `deferred`."""
+        return str(self._fields["status"])
+
+    @property
+    def ok(self) -> bool:
+        """False if `verify` or `audit` found something, or the run failed."""
+        return bool(self._fields["exit_code"] == 0)
+
+    @property
+    def files(self) -> dict[str, Tally]:
+        """The files by kind. After a real run, confirmed deletes only."""
+        return {kind: Tally(**tally) for kind, tally in self._fields.get("files", {}).items()}
+
+    @property
+    def total(self) -> Tally:
+        """The sum of `files`."""
+        tallies = self.files.values()
+        return Tally(sum(it.count for it in tallies), sum(it.bytes for it in tallies))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Exactly what `--json` prints."""
+        return dict(json.loads(json.dumps(self._fields)))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._fields:
+            raise AttributeError(f"this {type(self).__name__} has no field {name!r}")
+        return _with_integer_ids(name, self._fields[name])
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *self._fields})
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.status}: {self.total.count:,} files>"
+
+    def _repr_html_(self) -> str:
+        rows = [(kind, tally) for kind, tally in self.files.items() if tally.count]
+        text = f"<pre>{escape(self._text)}</pre>"
+        if not rows:
+            return text
+        cells = "".join(
+            f"<tr><th>{escape(kind)}</th><td>{tally.count:,}</td><td>{tally.bytes:,}</td></tr>"
+            for kind, tally in [*rows, ("total", self.total)]
+        )
+        summary = escape(self._text.rpartition("\n")[2])
+        return (
+            f"<table><caption>{escape(self._fields['table'] or '')}</caption>"
+            f"<thead><tr><th>kind</th><th>files</th><th>bytes</th></tr></thead>"
+            f"<tbody>{cells}</tbody></table><details><summary>{summary}</summary>{text}</details>"
+        )
+
+
+class Files(Report):
+    """A report whose files can be read one by one."""
+
+    def __init__(self, answer: Answer) -> None:
+        report = checked(answer)
+        super().__init__(report._text, report._fields)
+        self._answer = answer
+
+    def __iter__(self) -> Iterator[File]:
+        """The files in the order of deletion. Large sets are streamed from a temporary file."""
+        return map(File._make, self._answer.files())
+
+
+class Plan(Files):
+    """What a run would do. Nothing has changed yet."""
+
+    def apply(
+        self, *, deleter: Callable[[str], object] | None = None, list: Path | None = None
+    ) -> Report:
+        """Carries out the plan, once. It checks the table again, so it may do less.
+
+        `deleter` is called on this thread with each path to delete, instead of calve's own.
+        Returning, or raising `FileNotFoundError`, says that the file is gone. Any other exception
+        fails that file, and leaves it to a later run. `list` names a file that gets every file's
+        outcome, as JSON Lines.
+        """
+        return checked(self._answer.apply(None if deleter is None else _blocking(deleter), list))
+
+
+def checked(answer: Answer) -> Report:
+    """The report of a run that finished. Otherwise it raises."""
+    fields = json.loads(answer.json)
+    report = Report(_in_python(answer.text), fields)
+    if answer.interrupt is not None:
+        outcome = answer.state or report._text.rpartition("\n")[2]
+        logging.getLogger("calve").warning("interrupted. %s", outcome)
+        raise answer.interrupt
+    if failure := fields.get("error"):
+        is_usage = fields["exit_code"] == 2
+        message = in_keywords(failure["message"]) if is_usage else failure["message"]
+        hint = failure["hint"] and in_keywords(failure["hint"])
+        lines = [message, answer.state, hint and f"hint: {hint}"]
+        error = BY_EXIT_CODE[fields["exit_code"]]("\n".join(filter(None, lines)))
+        error.hint, error.report = hint, report
+        raise error
+    return report
+
+
+def _in_python(text: str) -> str:
+    """Only the last line says what to do next. Others may hold commands for a shell."""
+    body, newline, last = text.rpartition("\n")
+    return (
+        body
+        + newline
+        + (
+            in_keywords(last)
+            if last.startswith("Nothing changed") and "calve " not in last
+            else last
+        )
+    )
+
+
+def _blocking(deleter: Callable[[str], object]) -> Callable[[str], None]:
+    problem = "the deleter must be a plain function, which returns once the file is gone"
+    if not callable(deleter) or inspect.iscoroutinefunction(deleter):
+        raise TypeError(problem)
+
+    def delete(path: str) -> None:
+        if inspect.isawaitable(deleter(path)):
+            raise TypeError(problem)
+
+    return delete
+
+
+def _with_integer_ids(name: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_integer_ids(key, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_integer_ids(name, item) for item in value]
+    is_id = isinstance(value, str) and name.removesuffix("s").endswith("snapshot_id")
+    return int(value) if is_id else value

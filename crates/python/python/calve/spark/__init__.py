@@ -1,0 +1,94 @@
+"""Expiry and orphan removal, spread over a PySpark session.
+
+It needs this package on the executors, and no Iceberg jar::
+
+    table = calve.open("db.orders", catalog="prod")
+    plan = calve.spark.expire(spark, table, older_than="7d")
+    plan.dataframe().show()
+    deleted = plan.apply()
+"""
+
+from collections.abc import Mapping
+from typing import Unpack
+
+from pyspark.sql import DataFrame, SparkSession
+
+from calve import _options
+from calve._flags import flags
+from calve._native import Answer
+from calve._results import Report, checked
+from calve._table import Table
+from calve.spark._jobs import Jobs
+
+__all__ = ["Plan", "expire", "orphans", "resume"]
+
+
+def expire(spark: SparkSession, table: Table, **options: Unpack[_options.SharedExpire]) -> "Plan":
+    """`Table.expire`, with executors that read the manifests and delete the files."""
+    return _plan(Jobs(spark), table, "expire", options, _options.SharedExpire)
+
+
+def resume(spark: SparkSession, table: Table, **options: Unpack[_options.Resume]) -> "Plan":
+    """`Table.resume`, for a cleanup that is too large for one machine."""
+    return _plan(Jobs(spark), table, "resume", options, _options.Resume)
+
+
+def orphans(
+    spark: SparkSession,
+    table: Table,
+    *,
+    max_seed_depth: int = 3,
+    parallelism: int | None = None,
+    **options: Unpack[_options.SharedOrphans],
+) -> "Plan":
+    """`Table.orphans`, with executors that also list the table's location.
+
+    The driver looks for folders down to `max_seed_depth`, and executors list those, with at most
+    `parallelism` requests in flight in all. The default is 16 for each core of the cluster.
+    """
+    flags(options, _options.SharedOrphans)
+    with_depth = {**options, "seed_depth": max_seed_depth}
+    return _plan(Jobs(spark, parallelism), table, "orphans", with_depth, _options.Orphans)
+
+
+def _plan(
+    jobs: Jobs, table: Table, command: str, options: Mapping[str, object], allowed: type
+) -> "Plan":
+    if not isinstance(table, Table):
+        raise TypeError("table must come from calve.open")
+    try:
+        return Plan(table._run(command, options, allowed, jobs=jobs), jobs)
+    finally:
+        jobs.drop_listings()
+
+
+class Plan(Report):
+    """What a run would do. Its files are stored on the cluster, and nothing has changed yet."""
+
+    report: Report | None = None
+    """The totals of `apply`, once it has returned."""
+
+    def __init__(self, answer: Answer, jobs: Jobs) -> None:
+        preview = checked(answer)
+        super().__init__(preview._text, preview._fields)
+        self._answer = answer
+        self._jobs = jobs
+        self._planned = jobs.take_results()
+
+    def dataframe(self) -> DataFrame:
+        """The files, as `path`, `kind`, `bytes`, `outcome` and `reason`.
+
+        `outcome` is `planned`, `deleted`, `kept` or `failed`. Evaluating it never deletes.
+        """
+        return self._jobs.dataframe(self._planned)
+
+    def apply(self) -> DataFrame:
+        """Carries out the plan, once, and returns `dataframe()` with each file's outcome."""
+        try:
+            self.report = checked(self._answer.apply(None, None))
+        finally:
+            # If the table has moved on, the cleanup scans again. Deferred files stay as planned.
+            if again := self._jobs.take_results():
+                is_deferred = hasattr(self.report, "deferred_files")
+                self._planned = self._planned[:is_deferred] + again
+        return self.dataframe()

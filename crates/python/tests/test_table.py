@@ -1,0 +1,288 @@
+"""The package on one machine, with pyiceberg as the writer and the judge."""
+
+import inspect
+import json
+import logging
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from datetime import UTC, date, datetime, timedelta, timezone
+from pathlib import Path
+
+import pytest
+from pyiceberg.table import StaticTable
+
+import calve
+from calve import _options
+from rig.catalogs import Sqlite, new_name
+from rig.checks import Before, content, write_with_pyiceberg
+from rig.engines import PyTable
+from rig.java import Java
+from rig.proxy import Proxy, Response
+from rig.stores import Disk
+
+COMMAND = Path(sys.executable).with_name("calve")
+DISK = Disk(Path("/"))
+
+
+def command(*arguments):
+    return subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True)
+
+
+def uri(table):
+    return table.catalog.properties["uri"]
+
+
+def kept(table):
+    return [ref.snapshot_id for ref in table.load().refs().values()]
+
+
+def test_a_plan_changes_nothing_until_it_is_applied_once(written):
+    before = Before.of(written, DISK)
+
+    plan = calve.open("db.orders", catalog=uri(written)).expire(older_than="0s")
+
+    before.assert_unchanged()
+    assert "Nothing changed. Call apply() to expire 1 snapshot" in str(plan)
+    assert set(plan.expired_snapshot_ids) == set(before.rows) - set(kept(written))
+    report = plan.apply()
+    assert {file.path for file in plan} == before.deleted()
+    assert report.total == (len(before.deleted()), sum(file.bytes for file in plan))
+    assert (report.status, report.files) == ("done", plan.files)
+    before.assert_expired(kept(written))
+    with pytest.raises(RuntimeError, match="applied once"):
+        plan.apply()
+
+
+def test_the_command_gives_the_same_fields_and_exit_codes(written):
+    plan = calve.open(written.load()).expire(older_than=date(2020, 1, 1))
+    run = command(
+        "expire", "db.orders", "--catalog", uri(written), "--older-than=2020-01-01", "--json"
+    )
+
+    assert json.loads(run.stdout) == plan.to_dict()
+    assert command("expire", "db.none", "--catalog", uri(written)).returncode == 1
+    assert command("--version").stdout == f"calve {calve.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        ("expire", _options.Expire),
+        ("resume", _options.Resume),
+        ("orphans", _options.Orphans),
+        ("merge-manifests", _options.MergeManifests),
+        ("why", _options.Retention),
+        ("usage", _options.Usage),
+        ("audit", _options.Audit),
+        ("maintain", _options.Maintain),
+    ],
+)
+def test_every_flag_is_a_keyword(name, keywords):
+    flags = set(re.findall(r"^ +(?:-\w, )?--([a-z-]+)", command(name, "-h").stdout, re.MULTILINE))
+    flags -= {"yes", "dry-run", "list", "json", "quiet", "verbose", "help", "property"}
+    names = {*keywords.__annotations__, *_options.Access.__annotations__} - {"properties"}
+
+    assert {flag.replace("-", "_") for flag in flags} == names
+
+
+def test_every_public_name_is_documented():
+    for thing in (getattr(calve, name) for name in calve.__all__):
+        members = vars(thing).items() if inspect.isclass(thing) else []
+        public = [
+            it for name, it in members if name[0] != "_" and isinstance(it, property | type(kept))
+        ]
+        assert all(it.__doc__ for it in [thing, *public]), thing
+    assert {"py.typed", "_native.pyi"} <= set(os.listdir(Path(calve.__file__).parent))
+
+
+def test_ages_and_times_in_every_form(written):
+    table = calve.open(written.load())
+    tokyo = datetime(2024, 6, 1, 9, tzinfo=timezone(timedelta(hours=9)))
+    for time in ["2024-06-01", date(2024, 6, 1), tokyo]:
+        assert table.expire(older_than=time).cutoff == "2024-06-01T00:00:00Z"
+    for age in ["36h", timedelta(days=1.5)]:
+        cutoff = datetime.fromisoformat(table.expire(older_than=age).cutoff)
+        assert round((datetime.now(UTC) - cutoff) / timedelta(hours=1)) == 36
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"older_than": datetime(2024, 6, 1)}, calve.UsageError, "no time zone"),
+        ({"older_than": 7}, calve.UsageError, "for 'older_than': a bare number"),
+        ({"older_than": timedelta(days=-1)}, calve.UsageError, "not an age"),
+        ({"retain_last": 0}, ValueError, "at least 1"),
+        ({"retain_last": True}, TypeError, "bool"),
+        ({"skip_missing": "false"}, TypeError, "str"),
+        ({"older_then": "7d"}, TypeError, "did you mean 'older_than'"),
+        ({"yes": True}, TypeError, "unexpected"),
+        ({"older_than": "0s", "max_files": 1}, calve.RefusedError, "raise max_files"),
+    ],
+)
+def test_bad_options_say_what_is_wrong(options, error, words, written):
+    with pytest.raises(error, match=words):
+        calve.open(written.load()).expire(**options)
+
+
+def test_a_missing_table_fails_when_it_is_opened(written):
+    with pytest.raises(calve.FailedError, match=r"db\.none") as caught:
+        calve.open("db.none", catalog=uri(written))
+    assert caught.value.exit_code == 1
+
+
+def test_a_metadata_file_is_read_only(written):
+    static = StaticTable.from_metadata(written.load().metadata_location)
+    with pytest.raises(calve.RefusedError, match="read-only"):
+        calve.open(static).expire(older_than="0s").apply()
+
+
+def test_a_pyiceberg_table_that_was_replaced_is_refused(written, tmp_path):
+    old = written.load()
+    written.catalog.drop_table("db.orders")
+    written.create(str(tmp_path / "new"))
+    with pytest.raises(calve.RefusedError, match="UUID"):
+        calve.open(old)
+
+
+def test_a_rest_catalogs_settings_are_reused_and_a_lost_answer_is_its_own_error(minio, tmp_path):
+    def lose_commits(request, forward):
+        return Response(504) if request.method == "POST" else forward(request)
+
+    with Java() as java:
+        port = java.call("Rest.serve", catalog=Sqlite(tmp_path / "rest.db").for_java(minio))
+        with Proxy(f"http://127.0.0.1:{port}") as proxy:
+            table = PyTable.open("prod", {"uri": proxy.url, **minio.properties}, new_name())
+            stays = write_with_pyiceberg(table.create(minio.new_location()))
+            changes = {"commit.status-check.num-retries": "0"}
+            table.load().transaction().set_properties(changes).commit_transaction()
+            before, opened = Before.of(table, minio), calve.open(table.load())
+
+            passing, proxy.rule = proxy.rule, lose_commits
+            with pytest.raises(calve.CommitUnknownError):
+                opened.expire(older_than="0s").apply()
+            assert before.deleted() == set()
+            proxy.rule = passing
+            opened.expire(older_than="0s").apply()
+
+            before.assert_expired(stays)
+
+
+def test_a_callable_deletes_on_the_callers_thread_and_its_failures_are_resumed(written, tmp_path):
+    before, table, threads = Before.of(written, DISK), calve.open(written.load()), set()
+
+    def refuse(path):
+        raise PermissionError("not today")
+
+    def delete(path):
+        threads.add(threading.current_thread())
+        os.remove(path)
+        os.remove(path)  # Already gone is success.
+
+    with pytest.raises(calve.IncompleteError, match="not today") as caught:
+        table.expire(older_than="0s").apply(deleter=refuse)
+    assert (caught.value.report.total.count, before.deleted()) == (0, set())
+
+    table.resume().apply(deleter=delete, list=tmp_path / "list")
+
+    assert threads == {threading.current_thread()}
+    listed = map(json.loads, (tmp_path / "list").read_text().splitlines())
+    assert {it["path"] for it in listed if it["outcome"] == "deleted"} == before.deleted()
+    before.assert_expired(kept(written))
+
+
+def test_a_coroutine_is_no_deleter(written):
+    async def delete(path):
+        pass
+
+    with pytest.raises(TypeError, match="plain function"):
+        calve.open(written.load()).expire(older_than="0s").apply(deleter=delete)
+
+
+def test_ctrl_c_during_the_deletes_leaves_the_rest_to_resume(written, caplog):
+    before, table = Before.of(written, DISK), calve.open(written.load())
+
+    with pytest.raises(KeyboardInterrupt):
+        table.expire(older_than="0s").apply(deleter=lambda _: signal.raise_signal(signal.SIGINT))
+
+    assert "work is left" in caplog.text
+    table.resume().apply()
+    before.assert_expired(kept(written))
+
+
+def test_the_gil_is_free_and_ctrl_c_is_heard_while_a_server_hangs():
+    released = threading.Event()
+
+    def hang(request, forward):
+        # This thread needs the GIL.
+        os.kill(os.getpid(), signal.SIGINT)
+        released.wait()
+
+    with Proxy("", hang) as proxy:
+        with pytest.raises(KeyboardInterrupt):
+            calve.open("db.orders", catalog=proxy.url)
+        released.set()
+
+
+def test_warnings_and_steps_go_to_logging_without_secrets(written, caplog, capfd):
+    caplog.set_level(logging.DEBUG, "calve")
+    table = calve.open(written.load(), properties={"s3.secret-acess-key": "hunter2"})
+
+    plan = table.expire(snapshot_id=[-5])
+
+    assert ("calve", logging.WARNING, "the table has no snapshot -5") in caplog.record_tuples
+    assert ("calve", logging.INFO) in [record[:2] for record in caplog.record_tuples]
+    assert "did you mean" in caplog.text
+    assert "hunter2" not in caplog.text + repr(table) + repr(plan) + str(plan)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_notebook_gets_a_table_in_which_names_stay_text(written):
+    written.catalog.rename_table("db.orders", "db.<b>")
+
+    html = calve.open(written.catalog.load_table("db.<b>")).expire(older_than="0s")._repr_html_()
+
+    assert "<tr><th>manifest_list</th><td>1</td>" in html
+    assert "&lt;b&gt;" in html and "<b>" not in html
+
+
+def test_the_other_workflows(written):
+    table, location = calve.open(written.load()), Path(written.location())
+    (old,) = set(written.snapshot_ids()) - set(kept(written))
+    dead = {file.path for file in table.unreferenced_files([old])}
+    assert dead == {file.path for file in table.expire(older_than="0s")}
+    assert table.why(next(it for it in dead if it.endswith(".parquet"))).snapshot_ids == [old]
+    assert table.verify().ok and not table.audit().ok
+    assert table.usage().refs
+
+    (location / "junk").write_text("junk")
+    os.utime(location / "junk", (1e9, 1e9))
+    assert table.orphans(exclude="junk").total.count == 0
+    assert table.orphans().apply().files["orphan"] == (1, 4)
+    written.append([100])
+    rows = written.rows()[written.head()]
+    assert table.merge_manifests().apply().snapshot_id == written.head()
+    assert written.rows()[written.head()] == rows
+
+    plan = calve.maintain("db.*", catalog=uri(written), older_than="0s")
+    assert len(written.snapshot_ids()) == 5
+    assert [it["status"] for it in plan.apply().tables] == ["done"]
+    assert content(DISK, str(location)) == written.reachable()
+
+    os.remove(next(it for it in written.reachable() if it.endswith(".parquet")))
+    assert table.verify().status == "damaged"
+
+
+def test_a_forked_child_is_told_instead_of_hanging(written):
+    script = """if True:
+        import calve, os, sys
+        table = calve.open("db.orders", catalog=sys.argv[1])
+        table.verify() if os.fork() == 0 else os.wait()
+    """
+    run = subprocess.run(
+        [sys.executable, "-c", script, uri(written)], capture_output=True, text=True
+    )
+    assert "'spawn' method" in run.stderr

@@ -1,0 +1,67 @@
+//! Handing a storage's settings and credentials to another process.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use calve_core::PortError;
+
+use crate::{Grant, Storage, VendedCredentials, is_storage_property};
+
+type Properties = BTreeMap<String, String>;
+
+impl Storage {
+    /// The storage properties and the current grants. **It holds secrets**, though none of the catalog's.
+    #[doc(hidden)]
+    pub async fn hand_over(&self) -> Result<Vec<u8>, PortError> {
+        let mut properties = self.router.properties.clone();
+        properties.retain(|name, _| {
+            is_storage_property(name) || name.starts_with("dfs.") || name.starts_with("fs.")
+        });
+        let grants = self.router.grants().await?;
+        let grants = Vec::from_iter(grants.into_iter().map(|grant| (grant.prefix, grant.properties)));
+        serde_json::to_vec(&(properties, grants)).map_err(|_| damaged())
+    }
+
+    /// The storage that [`hand_over`](Self::hand_over) describes. It cannot renew its grants.
+    #[doc(hidden)]
+    pub fn take_over(handed: &[u8]) -> Result<Self, PortError> {
+        let (properties, grants): (Properties, Vec<(String, Properties)>) =
+            serde_json::from_slice(handed).map_err(|_| damaged())?;
+        let grants = grants.into_iter().map(|(prefix, properties)| Grant::new(prefix, properties));
+        Ok(Self::new(properties)?.with_vended(Arc::new(Fixed(grants.collect()))))
+    }
+}
+
+/// The parser's own message could quote a secret.
+fn damaged() -> PortError {
+    PortError::invalid("storage credentials", "they were damaged on the way to an executor")
+}
+
+struct Fixed(Vec<Grant>);
+
+#[async_trait]
+impl VendedCredentials for Fixed {
+    async fn grants(&self) -> Result<Vec<Grant>, PortError> {
+        Ok(self.0.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn grants_and_storage_properties_travel_but_a_catalogs_token_does_not() {
+        let pair = |name: &str, value: &str| (name.to_owned(), value.to_owned());
+        let grant = Grant::new("s3://b/t", [pair("s3.session-token", "vended")].into());
+        let properties = [pair("token", "of the catalog"), pair("s3.region", "us-east-1")];
+        let storage =
+            Storage::new(properties.into()).unwrap().with_vended(Arc::new(Fixed(vec![grant.clone()])));
+
+        let taken = Storage::take_over(&storage.hand_over().await.unwrap()).unwrap();
+
+        assert_eq!(taken.router.properties, [pair("s3.region", "us-east-1")].into());
+        assert_eq!(taken.router.grants().await.unwrap(), [grant]);
+    }
+}
