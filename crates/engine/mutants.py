@@ -137,8 +137,8 @@ MUTANTS = [
         "rule 2: no new plan when a retained snapshot has gone",
         SIMULATION,
         "engine/src/cleanup/settle.rs",
-        "snapshot_ids().all(stays);",
-        "snapshot_ids().all(stays) || true;",
+        "snapshot_ids().all(is_whole);",
+        "snapshot_ids().all(is_whole) || true;",
     ),
     Mutant(
         "rule 3: anyone removes an uncommitted intent",

@@ -164,8 +164,10 @@ impl OpenOptions {
             storage.journal(&self.paths.map.resolve(&format!("{}/metadata/_calve", metadata.location())));
         let concurrency = self.concurrency.unwrap_or(Table::DEFAULT_CONCURRENCY);
         let writer = AvroWriter::new(storage.clone()).with_concurrency(concurrency);
-        let cluster =
-            self.executors.clone().map(|executors| Arc::new(WithCredentials(executors, storage.clone())));
+        let cluster = self.executors.clone().map(|executors| {
+            let location = self.paths.map.resolve(metadata.location()).into_owned();
+            Arc::new(WithCredentials { executors, storage: storage.clone(), location })
+        });
         let storage = Arc::new(storage);
         let table = Table::new(source, Arc::new(reader), storage.clone())
             .with_journal(Arc::new(journal))

@@ -94,6 +94,21 @@ fn percent(text: &str) -> Result<f64, &'static str> {
 }
 
 impl PolicyFile {
+    /// Refuses a section that matches none of the catalog's `tables` and looks like a misspelling of one that
+    /// has no section: that table would get the defaults, which may keep less.
+    pub fn check_names(&self, tables: &[String]) -> Result<(), PortError> {
+        let is_named = |table: &str| self.patterns().any(|pattern| pattern.as_str() == table);
+        for pattern in self.patterns().filter(|it| !tables.iter().any(|table| it.matches(table))) {
+            let is_near = |table: &&String| strsim::damerau_levenshtein(table, pattern.as_str()) <= 2;
+            if let Some(table) = tables.iter().filter(is_near).find(|table| !is_named(table)) {
+                let message = format!("this section of the policy matches no table; did you mean {table:?}?");
+                return Err(PortError::new(ErrorKind::Config, pattern.as_str(), message)
+                    .with_hint("Correct its name, or remove it if its table is gone."));
+            }
+        }
+        Ok(())
+    }
+
     /// Reads the TOML file at `path`.
     pub fn read(path: &Path) -> Result<Self, PortError> {
         let name = path.display().to_string();

@@ -128,13 +128,13 @@ pub(crate) struct ListArgs {
 #[derive(Args, Default)]
 #[command(next_help_heading = "Guards")]
 pub(crate) struct LimitArgs {
-    /// Refuse to delete more files
+    /// Refuse a plan with more files
     #[arg(long, value_name = "N")]
     max_files: Option<u64>,
-    /// Refuse to delete more bytes
+    /// Refuse a plan with more bytes
     #[arg(long, value_name = "SIZE", value_parser = size)]
     max_bytes: Option<u64>,
-    /// Refuse to delete a larger share of the table's data and delete file bytes
+    /// Refuse a plan with a larger share of the table's data and delete file bytes
     #[arg(long, value_name = "P", value_parser = percent)]
     max_percent: Option<f64>,
 }

@@ -52,7 +52,9 @@ impl Failure {
 impl From<&clap::Error> for Failure {
     fn from(error: &clap::Error) -> Self {
         let text = error.to_string();
-        Self::new(Exit::Usage, text.lines().next().unwrap_or_default().trim_start_matches("error: "))
+        let paragraph =
+            Vec::from_iter(text.lines().map(str::trim).take_while(|line| !line.is_empty())).join(" ");
+        Self::new(Exit::Usage, paragraph.trim_start_matches("error: "))
     }
 }
 
@@ -147,6 +149,7 @@ fn remedy(refusal: &Refusal) -> &'static str {
         Refusal::Overlap { .. } => {
             "Give each table a location of its own, or set sweep = false for both in the policy."
         }
+        Refusal::OverlapUnknown { .. } => "Run it again when the catalog and the store answer.",
         Refusal::AmbiguousSnapshot { .. } => {
             "Move the copy to a location and a UUID of its own, or expire each table by itself."
         }

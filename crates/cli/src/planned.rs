@@ -3,9 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use calve::{
-    ExpiryPlan, Garbage, IntentState, MergePlan, OrphanPlan, PendingIntent, ResumeOptions, ResumePlan, Table,
-};
+use calve::{ExpiryPlan, Garbage, MergePlan, OrphanPlan, PendingIntent, ResumePlan, Table};
 
 use crate::failure::Failure;
 use crate::output::Output;
@@ -63,7 +61,7 @@ impl Planned {
         let (mut output, is_read_only) = (self.heading(), self.table.is_read_only());
         match &self.plan {
             Plan::Expiry(plan) => {
-                self.earlier = due_cleanups(&self.table, plan).await?;
+                self.earlier = plan.earlier_cleanups().await?;
                 expiry::preview(&mut output, plan, self.earlier.as_ref(), is_read_only);
             }
             Plan::Resume(plan) => resume::preview(&mut output, plan, is_read_only),
@@ -105,13 +103,4 @@ impl Planned {
         }
         output
     }
-}
-
-async fn due_cleanups(table: &Table, plan: &ExpiryPlan) -> Result<Option<ResumePlan>, Failure> {
-    if plan.intents().iter().all(|pending| pending.state != IntentState::Due) {
-        return Ok(None);
-    }
-    let mut options = ResumeOptions::default();
-    options.ignore_summary_totals = plan.options().ignore_summary_totals;
-    Ok(Some(table.resume(&options).await?))
 }

@@ -120,6 +120,8 @@ impl Terminal {
     pub(crate) fn finish(&self, output: Output, table: Option<&str>) -> Exit {
         self.bar.finish_and_clear();
         let (exit, failure) = (output.exit(), output.failure.clone());
+        let is_preview =
+            output.fields.get("status").is_none_or(|status| status != "done" && status != "deferred");
         let printed = match (self.json, self.quiet) {
             (true, _) => print_json(output, table, &self.warnings()),
             (false, true) => Ok(()),
@@ -130,9 +132,12 @@ impl Terminal {
             let _ = writeln!(io::stderr(), "{}", failure.state.unwrap_or(exit.state()));
             failure.hint.iter().for_each(|hint| self.tell("hint", Color::Cyan, hint));
         }
-        // The exit code speaks of the table, so it stands. A reader that has seen enough, as `head`, is no error.
+        // After a real run the exit code speaks of the table, so it stands. A reader that has seen enough, as `head`, is no error.
         if let Some(error) = printed.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
             self.tell("warning", Color::Yellow, &format!("cannot print the result: {error}"));
+            if is_preview && exit == Exit::Done {
+                return Exit::Failed;
+            }
         }
         exit
     }

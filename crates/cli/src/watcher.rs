@@ -99,7 +99,9 @@ impl Observer for Watcher {
                 )
             }
             Notice::RefsUnchecked(error) => format!("cannot check that the catalog dropped no ref: {error}"),
-            Notice::NotTidied(error) => format!("cannot tidy up after an interrupted commit: {error}"),
+            Notice::NotTidied(error) => {
+                format!("cannot remove what an unfinished commit may have left: {error}")
+            }
             Notice::UnreadableMetadata(error) => {
                 format!("keeping a metadata file whose owner is unknown: {error}")
             }

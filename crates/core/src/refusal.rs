@@ -60,6 +60,12 @@ pub enum Refusal {
         /// That table.
         table: String,
     },
+    /// Another table of the catalog cannot be loaded just now, and may share this one's files.
+    #[error("{table} cannot be loaded just now, and may share this table's files")]
+    OverlapUnknown {
+        /// That table.
+        table: String,
+    },
     /// Overlapping tables use one snapshot id for different files.
     #[error(
         "an overlapping table has another snapshot with the id {id}, so their files cannot be told apart"

@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 
 use calve::{DeleteBatch, ErrorKind, FileDeleter, PortError, async_trait};
-use pyo3::exceptions::PyFileNotFoundError;
 use pyo3::prelude::*;
 
 use crate::caller::Caller;
@@ -31,7 +30,6 @@ impl FileDeleter for Deleter {
                 {
                     None => failed("interrupted".into()),
                     Some(Ok(_)) => Ok(()),
-                    Some(Err(error)) if error.is_instance_of::<PyFileNotFoundError>(py) => Ok(()),
                     Some(Err(error)) => failed(caller.explain(py, error)),
                 }
             };

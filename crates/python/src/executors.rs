@@ -40,7 +40,9 @@ fn submit(jobs: &Bound<'_, PyAny>, job: Job, credentials: Vec<u8>) -> PyResult<D
         Job::Join { terms, tasks, listing, rows } => {
             jobs.call_method1("join", (terms, credentials, tasks, listing, rows))
         }
-        Job::Delete { terms, garbage } => jobs.call_method1("delete", (terms, credentials, garbage)),
+        Job::Delete { terms, garbage, shards } => {
+            jobs.call_method1("delete", (terms, credentials, garbage, shards))
+        }
     };
     let (id, receipts): (u64, Vec<PyBackedBytes>) = answer?.extract()?;
     Ok(Done { id, receipts: receipts.iter().map(|receipt| receipt.to_vec()).collect() })

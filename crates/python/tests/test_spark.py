@@ -147,6 +147,9 @@ def test_a_sweep_finds_the_same_files_at_each_seed_depth(spark, case):
     alone = case.table.orphans(**SWEEP)
     assert {file.path for file in alone} == orphans
 
+    excluded = calve.spark.orphans(spark, case.table, exclude=iter(["top.txt"]), **SWEEP)
+    assert excluded.total.count == len(orphans) - 1
+
     for depth in (0, 1, 3):
         plan = calve.spark.orphans(spark, case.table, max_seed_depth=depth, parallelism=2, **SWEEP)
         assert files(plan.dataframe(), "planned") == sorted(alone), depth

@@ -119,6 +119,7 @@ def test_ages_and_times_in_every_form(written):
         ({"retain_last": True}, TypeError, "bool"),
         ({"skip_missing": "false"}, TypeError, "str"),
         ({"older_then": "7d"}, TypeError, "did you mean 'older_than'"),
+        ({"snapshot_id": [[1]]}, TypeError, "cannot hold a list"),
         ({"yes": True}, TypeError, "unexpected"),
         ({"older_than": "0s", "max_files": 1}, calve.RefusedError, "raise max_files"),
     ],
@@ -192,6 +193,22 @@ def test_a_callable_deletes_on_the_callers_thread_and_its_failures_are_resumed(w
     listed = map(json.loads, (tmp_path / "list").read_text().splitlines())
     assert {it["path"] for it in listed if it["outcome"] == "deleted"} == before.deleted()
     before.assert_expired(kept(written))
+
+
+def lazily(path):
+    yield os.remove(path)
+
+
+@pytest.mark.parametrize("deleter", [lambda path: os.remove(f"file://{path}"), lazily])
+def test_a_deleter_that_cannot_have_deleted_confirms_nothing(deleter, written, tmp_path):
+    plan = calve.open(written.load()).expire(older_than="0s")
+    with pytest.raises(FileNotFoundError):
+        plan.apply(list=tmp_path / "no" / "folder")
+
+    with pytest.raises(calve.IncompleteError) as caught:
+        plan.apply(deleter=deleter)
+
+    assert caught.value.report.total.count == 0
 
 
 def test_a_coroutine_is_no_deleter(written):

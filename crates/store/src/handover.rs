@@ -13,21 +13,21 @@ type Properties = BTreeMap<String, String>;
 impl Storage {
     /// The storage properties and the current grants. **It holds secrets**, though none of the catalog's.
     #[doc(hidden)]
-    pub async fn hand_over(&self) -> Result<Vec<u8>, PortError> {
+    pub async fn hand_over(&self) -> Result<String, PortError> {
         let mut properties = self.router.properties.clone();
         properties.retain(|name, _| {
             is_storage_property(name) || name.starts_with("dfs.") || name.starts_with("fs.")
         });
         let grants = self.router.grants().await?;
         let grants = Vec::from_iter(grants.into_iter().map(|grant| (grant.prefix, grant.properties)));
-        serde_json::to_vec(&(properties, grants)).map_err(|_| damaged())
+        serde_json::to_string(&(properties, grants)).map_err(|_| damaged())
     }
 
     /// The storage that [`hand_over`](Self::hand_over) describes. It cannot renew its grants.
     #[doc(hidden)]
-    pub fn take_over(handed: &[u8]) -> Result<Self, PortError> {
+    pub fn take_over(handed: &str) -> Result<Self, PortError> {
         let (properties, grants): (Properties, Vec<(String, Properties)>) =
-            serde_json::from_slice(handed).map_err(|_| damaged())?;
+            serde_json::from_str(handed).map_err(|_| damaged())?;
         let grants = grants.into_iter().map(|(prefix, properties)| Grant::new(prefix, properties));
         Ok(Self::new(properties)?.with_vended(Arc::new(Fixed(grants.collect()))))
     }

@@ -65,17 +65,35 @@ impl Statement {
     /// Opens its table. A catalog in `options` replaces the statement's.
     pub async fn load(&self, options: &OpenOptions) -> Result<(TableName, Table, TableMetadata), Error> {
         let mut options = options.clone();
+        let is_replaced = options.catalog.is_some() && options.catalog != self.catalog;
         options.catalog = options.catalog.or_else(|| self.catalog.clone());
         options.concurrency = options.concurrency.into_iter().chain(self.concurrency).min();
         options.paths.equal_schemes.extend(self.paths.equal_schemes.iter().cloned());
         options.paths.equal_authorities.extend(self.paths.equal_authorities.iter().cloned());
         let catalog = Catalog::connect(&options).await?;
         let name = match self.namespace.levels() {
-            [] => only_table(&self.table, catalog.tables().await?)?,
+            [] => {
+                let tables = catalog.tables().await?;
+                self.check_first_part(&tables, is_replaced)?;
+                only_table(&self.table, tables)?
+            }
             _ => TableName::new(self.namespace.clone(), &self.table),
         };
         let (table, metadata) = catalog.load(&name).await?;
         Ok((name, table, metadata))
+    }
+
+    /// Beside another catalog, `a.t` may have been meant as a namespace and a table, as in every other command.
+    fn check_first_part(&self, tables: &[TableName], is_replaced: bool) -> Result<(), PortError> {
+        let Some(first) = self.catalog.as_ref().filter(|_| is_replaced) else { return Ok(()) };
+        let is_in_it = |table: &TableName| table.namespace().levels() == std::slice::from_ref(first);
+        let is_elsewhere = |table: &TableName| table.name() == self.table && !is_in_it(table);
+        if tables.iter().any(is_in_it) && tables.iter().any(is_elsewhere) {
+            let message = "the statement takes this for its catalog, but it is also a namespace";
+            return Err(PortError::new(ErrorKind::Config, first, message)
+                .with_hint("Name the table as CATALOG.NAMESPACE.TABLE."));
+        }
+        Ok(())
     }
 }
 

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use calve::saved::{Grant, Operation, SavedPlan, Target};
 use calve::{OpenOptions, OrphanOptions, PortError};
@@ -91,7 +91,8 @@ impl Apply {
     fn open_options(&self, target: &Target) -> Result<OpenOptions, Failure> {
         let mut open = self.access.options()?;
         self.guards.set_paths(&mut open);
-        if self.table.is_none() {
+        // Another name is still in the plan's catalog, but a path is in none.
+        if self.table.as_ref().is_none_or(|table| !table.contains('/') && !Path::new(table).exists()) {
             open.catalog = open.catalog.or_else(|| target.catalog.clone());
             open.catalog_name = open.catalog_name.or_else(|| target.catalog_name.clone());
             if target.is_catalog_withheld && open.catalog.is_none() {

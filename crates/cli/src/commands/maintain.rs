@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use calve::fleet::{Policy, Rules, TablePattern};
-use calve::{Catalog, Clock, Cutoff, MaintainOptions, MaintenanceReport, PolicyFile, SystemClock};
+use calve::{Catalog, Clock, Cutoff, MaintainOptions, MaintenanceReport, PolicyFile, SystemClock, Warehouse};
 use clap::Args;
 
 use crate::args::{self, AccessArgs, ConsentArgs, LimitArgs, ListArgs};
@@ -25,7 +25,7 @@ A policy:
   older-than = \"1d\"
   sweep = true";
 
-/// Merge, expire and, where the policy asks, sweep many tables
+/// Expire, merge and, where the policy asks, sweep many tables
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Maintain {
@@ -90,6 +90,9 @@ impl Maintain {
         options.cancel = session.cancel.clone();
 
         let catalog = session.cancel.or(Catalog::connect(&open)).await?;
+        if policy.patterns().next().is_some() {
+            policy.check_names(&session.cancel.or(catalog.table_names()).await?)?;
+        }
         let report = calve::maintain(&catalog, &|table: &str| self.rules(&policy, table), &options).await?;
         watcher.finish_list(None);
         // A misspelt pattern would leave its table to the defaults, which may keep less.

@@ -41,7 +41,11 @@ pub(crate) fn summary(report: &MaintenanceReport, is_applied: bool, terminal: &T
         output.line(format!("Merged {manifests}, expired {snapshots} and deleted {garbage}."));
     } else {
         let action = format!("merge {manifests}, expire {snapshots} and delete {garbage}");
-        files::preview_ending(&mut output, (has("preview") > 0).then_some(action), false);
+        if has("preview") == 0 && has("failed") + has("refused") > 0 {
+            output.line("Nothing changed.");
+        } else {
+            files::preview_ending(&mut output, (has("preview") > 0).then_some(action), false);
+        }
     }
     output.field(
         "status",

@@ -114,3 +114,13 @@ fn secrets_are_never_printed() {
         assert!(!screen.contains("hunter2"), "{screen}");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_preview_that_cannot_be_printed_has_failed() {
+    let table = Fixture::new("v2");
+    let status = |line| {
+        table.command(line).stdout(std::fs::File::create("/dev/full").unwrap()).output().unwrap().status
+    };
+    assert_eq!([status("expire orders").code(), status("expire orders --yes").code()], [Some(1), Some(0)]);
+}

@@ -66,3 +66,12 @@ fn a_misspelt_key_or_pattern_is_an_error() {
     assert_snapshot!(warehouse.run(&["maintain", "*", "--policy=p.toml"]).screen());
     assert_snapshot!(warehouse.run(&["maintain", "db"]).screen());
 }
+
+#[test]
+fn a_misspelt_section_stops_the_run_before_its_table_gets_the_defaults() {
+    let warehouse = with_policy("[defaults]\nolder-than = '0s'\n[tables.'db.slaes']\nskip = true\n");
+    let before = warehouse.tables[1].files();
+    let run = warehouse.run(&["maintain", "*", "--policy=p.toml", "--yes"]).exits(2);
+    assert!(run.stderr.contains(r#"did you mean "db.sales"?"#), "{}", run.stderr);
+    assert_eq!(warehouse.tables[1].files(), before);
+}

@@ -56,3 +56,9 @@ fn manifests_are_rewritten() {
         Warehouse::new().run(&["sql", "CALL c.system.rewrite_manifests('db.sales')", "--yes"]).screen()
     );
 }
+
+#[test]
+fn a_namespace_is_never_dropped_as_if_it_were_a_catalog() {
+    let run = Warehouse::new().run(&["sql", "VACUUM TABLE logs.sales EXPIRE SNAPSHOTS", "--yes"]).exits(2);
+    assert!(run.stderr.contains("also a namespace"), "{}", run.stderr);
+}

@@ -156,6 +156,15 @@ impl Retained {
         }
     }
 
+    /// Forgets which of the unread files are required, because some snapshots have left the table. Adding the
+    /// table again brings back those that still are.
+    pub fn forget_needs(&mut self) {
+        for entry in self.snapshots.values_mut() {
+            (entry.need, entry.state) = (Need::IfPresent, State::Unread);
+        }
+        self.manifests.values_mut().for_each(|entry| entry.need = Need::IfPresent);
+    }
+
     /// Spares the reading of manifests that [cannot hold a candidate](super::Candidates::is_disjoint).
     pub fn skip_manifests(&mut self, is_disjoint: impl Fn(&ManifestFile) -> bool) {
         for entry in self.manifests.values_mut().filter(|entry| is_disjoint(&entry.item)) {

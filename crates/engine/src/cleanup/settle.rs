@@ -23,21 +23,28 @@ pub(crate) struct Prepared {
     pub(crate) scan: Scan,
     /// With the level, and the number of statistics files, which another intent may add to.
     expired: HashMap<SnapshotId, (CleanupLevel, usize)>,
+    /// The intents that there were.
+    intent_ids: HashSet<String>,
 }
 
 impl Prepared {
-    pub(crate) fn new(scan: Scan, expired: &[(SnapshotRoot, CleanupLevel)]) -> Self {
+    pub(crate) fn new(scan: Scan, expired: &[(SnapshotRoot, CleanupLevel)], view: &View) -> Self {
         let terms = |(root, level): &(SnapshotRoot, _)| (root.snapshot.id(), (*level, root.statistics.len()));
-        Self { scan, expired: expired.iter().map(terms).collect() }
+        let intent_ids = view.settlement.intents.iter().map(|pending| pending.id.clone()).collect();
+        Self { scan, expired: expired.iter().map(terms).collect(), intent_ids }
     }
 
     /// Whether subtracting from this scan gives all of the garbage that `view` asks for.
-    fn serves(&self, view: &View) -> bool {
+    fn serves(&self, view: &View, own: Option<&Intent>) -> bool {
         let held: HashSet<_> = view.settlement.held.iter().map(|root| root.snapshot.id()).collect();
         let stays = |id| view.metadata.contains(id) || held.contains(&id);
         let due = &view.settlement.due;
+        // Where intents came or went, a snapshot that is held now may have been cleaned up meanwhile.
+        let others = view.settlement.intents.iter().filter(|it| own.is_none_or(|own| own.id != it.id));
+        let is_calm = self.intent_ids == others.map(|pending| pending.id.clone()).collect();
+        let is_whole = |id| view.metadata.contains(id) || (is_calm && held.contains(&id));
         // If a retained snapshot has gone, its collector may have counted ours as retained too.
-        let nothing_retained_has_gone = self.scan.retained.snapshot_ids().all(stays);
+        let nothing_retained_has_gone = self.scan.retained.snapshot_ids().all(is_whole);
         nothing_retained_has_gone
             && due.iter().all(|(root, level)| {
                 self.expired.get(&root.snapshot.id()) == Some(&(*level, root.statistics.len()))
@@ -80,14 +87,14 @@ impl<'a> Cleanup<'a> {
         let mut scans = 1;
         loop {
             while self.check_refs(&view).await? {
-                view = self.view().await?;
+                view = self.with_own(self.view().await?).await?;
             }
             report.pending.clone_from(&view.settlement.intents);
             match self.delete_due(&view, prepared.take(), report).await {
                 // Another collector may have expired that snapshot and deleted its files meanwhile.
                 Err(Error::MissingRetained(_)) if scans < MOST_SCANS && report.deletions.is_empty() => {
                     scans += 1;
-                    view = self.view().await?;
+                    view = self.with_own(self.view().await?).await?;
                 }
                 result => break result?,
             }
@@ -103,15 +110,23 @@ impl<'a> Cleanup<'a> {
     }
 
     async fn first_view(&self) -> Result<View, Error> {
-        let view = self.view_of_commit().await?;
+        let view = self.with_own(self.view_of_commit().await?).await?;
+        self.own.iter().for_each(|own| self.notice_lower_level(own, &view.settlement));
+        Ok(view)
+    }
+
+    /// `view`, or a later one that has this run's intent. Without it the run would look finished.
+    async fn with_own(&self, mut view: View) -> Result<View, Error> {
         let Some(own) = &self.own else { return Ok(view) };
-        if view.settlement.usable().any(|intent| intent.id == own.id) {
-            self.notice_lower_level(own, &view.settlement);
-            return Ok(view);
+        for _ in 0..MOST_SCANS {
+            if view.settlement.usable().any(|intent| intent.id == own.id) {
+                return Ok(view);
+            }
+            // Someone took us for dead, or abandoned the intent, while we were committing.
+            self.table.write_intent(own).await?;
+            view = self.view().await?;
         }
-        // Someone took us for dead, or abandoned the intent, while we were committing.
-        self.table.write_intent(own).await?;
-        self.view().await
+        Err(PortError::new(ErrorKind::Other, &own.id, "this intent keeps vanishing from the journal").into())
     }
 
     /// Some catalogs answer from a cache. In a state from before the commit, our intent would look finished.
@@ -172,7 +187,7 @@ impl<'a> Cleanup<'a> {
             loaded_ms: view.loaded_ms,
         };
         let reload = || async { Ok(live(&self.view().await?)) };
-        let (mut scan, first) = match prepared.filter(|prepared| prepared.serves(view)) {
+        let (mut scan, first) = match prepared.filter(|prepared| prepared.serves(view, self.own.as_deref())) {
             Some(prepared) => (prepared.scan, live(view)),
             None => (self.scan_due(view).await?.scan, reload().await?),
         };
@@ -198,7 +213,7 @@ impl<'a> Cleanup<'a> {
             retained_bytes: None,
         };
         let scan = self.table.cancel.or(difference.scan(self.table)).await?;
-        Ok(Prepared::new(scan, due))
+        Ok(Prepared::new(scan, due, view))
     }
 
     async fn retire(&self, view: &View, report: &mut CleanupReport) -> Result<(), Error> {

@@ -5,7 +5,7 @@ use calve_core::sweep::Judge;
 use calve_core::{ErrorKind, FileRef, Funnel, ManifestFile, PortError, Refusal};
 
 use super::messages::{ChunkNote, ShardReceipt, Sieving, Source, Terms, Work, decode, encode, one_each};
-use super::rows::Checksum;
+use super::rows::{Checksum, KeySet};
 use super::{Cluster, Job, Listing, Role};
 use crate::scan::{Missing, Scan, expected_entries, read_retained_manifests, tolerate_retained};
 use crate::{Error, GarbageFile, Phase, Table};
@@ -92,10 +92,10 @@ impl<'a> Join<'a> {
         self.account(scan, &mut shards, listed)?;
 
         let (mut stored, mut funnel) = (Stored { id: done.id, chunks: Vec::new() }, Funnel::default());
-        for shard in shards {
+        for (number, shard) in shards.into_iter().enumerate() {
             let sifted = shard.sifted?;
             scan.garbage.add_totals(&sifted.dead, sifted.kept);
-            stored.chunks.extend(sifted.chunks);
+            stored.chunks.extend(sifted.chunks.into_iter().map(|chunk| ChunkNote { shard: number, ..chunk }));
             funnel.extend(sifted.funnel);
             retained_bytes.iter_mut().for_each(|bytes| bytes.add_total(sifted.retained_bytes));
         }
@@ -139,6 +139,12 @@ impl<'a> Join<'a> {
                 false => format!("{} rows were read, and {} arrived", sent.rows, received.rows),
             };
             return Err(Refusal::WorkLost { what }.into());
+        }
+        let mut keys = KeySet::default();
+        if !shards.iter().all(|shard| keys.add_disjoint(&shard.keys)) {
+            return Err(
+                Refusal::WorkLost { what: "rows with one key went to different shards".into() }.into()
+            );
         }
         Ok(scan.retained.check_totals()?)
     }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Role;
-use super::rows::Checksum;
+use super::rows::{Checksum, KeySet};
 use crate::{Deletions, Error, GarbageFile, Table};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -94,6 +94,7 @@ pub(crate) struct Found {
 #[derive(Serialize, Deserialize)]
 pub(super) struct ShardReceipt {
     pub(super) received: Checksum,
+    pub(super) keys: KeySet,
     /// The receipts of sources travel with the rows.
     pub(super) sources: Vec<SourceReceipt>,
     pub(super) sifted: Result<Sifted, Stop>,
@@ -149,6 +150,8 @@ pub(super) struct Chunk {
 pub(super) struct ChunkNote {
     /// Of its bytes. A chunk that the cluster computed again has another, unless it is the same.
     pub(super) digest: u64,
+    /// Set by the driver.
+    pub(super) shard: usize,
     pub(super) tier: Tier,
     pub(super) files: Tally,
 }

@@ -31,8 +31,9 @@ pub enum Job {
     /// Scan each task, add the other rows of the stored `listing`, and bring the rows with one key to one
     /// [`Shard`]. Store the shards' chunks, and answer with their receipts. `rows` is an estimate.
     Join { terms: Vec<u8>, tasks: Vec<Vec<u8>>, listing: Option<u64>, rows: u64 },
-    /// Pass the chunks stored as `garbage` to [`Worker::delete`].
-    Delete { terms: Vec<u8>, garbage: u64 },
+    /// Pass the chunks stored as `garbage` to [`Worker::delete`]. Only those of `shards` matter, which are
+    /// numbered in the order of the join's receipts.
+    Delete { terms: Vec<u8>, garbage: u64, shards: Vec<usize> },
 }
 
 /// The answer to a [`Job`].

@@ -1,5 +1,7 @@
 //! What a cluster shuffles.
 
+use std::collections::BTreeMap;
+
 use calve_core::sweep::Class;
 use calve_core::{FileKind, FileRef, PortError};
 use serde::{Deserialize, Serialize};
@@ -57,6 +59,26 @@ impl Checksum {
     }
 }
 
+/// Keys are cut down to this many, so that a shard can say which ones it has had.
+const KEYS: u64 = 1 << 16;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct KeySet(BTreeMap<u64, u64>);
+
+impl KeySet {
+    pub(super) fn insert(&mut self, key: u64) {
+        *self.0.entry(key / 64).or_default() |= 1 << (key % 64);
+    }
+
+    /// Adds `other`, and says whether all of its keys were new.
+    pub(super) fn add_disjoint(&mut self, other: &Self) -> bool {
+        other.0.iter().all(|(word, bits)| {
+            let own = self.0.entry(*word).or_default();
+            std::mem::replace(own, *own | bits) & bits == 0
+        })
+    }
+}
+
 /// Rows in Arrow's layout: five columns without nulls.
 #[derive(Debug, Clone, Default)]
 pub struct Rows {
@@ -100,6 +122,7 @@ impl Rows {
     }
 
     pub(super) fn push_file(&mut self, key: u64, role: Role, file: FileRef<'_>, sent: &mut Checksum) {
+        let key = key % KEYS;
         sent.add_row(key, role, file);
         self.push(key, role.code(), file.kind as u8, file.bytes, file.path.as_bytes());
     }

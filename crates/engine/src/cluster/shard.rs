@@ -6,7 +6,7 @@ use calve_core::{FileBatch, FileRef, Funnel, KeptReason, PortError, Tally};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::messages::{Chunk, ChunkNote, ShardReceipt, Sieving, Sifted, SourceReceipt, decode, encode};
-use super::rows::{Checksum, Row};
+use super::rows::{Checksum, KeySet, Row};
 use super::{Role, Rows};
 use crate::orphans::ByClass;
 use crate::scan::Links;
@@ -23,6 +23,7 @@ pub struct Shard {
     present: Spool,
     listed: ByClass,
     received: Checksum,
+    keys: KeySet,
     sources: Vec<SourceReceipt>,
 }
 
@@ -39,7 +40,18 @@ impl Shard {
     pub(super) fn new(table: Table, sieving: Sieving) -> Self {
         let [live, expected, aliases, present] = [(); 4].map(|()| Spool::new(table.memory_limit));
         let (listed, received) = (ByClass::new(table.memory_limit), Checksum::default());
-        Self { table, sieving, live, expected, aliases, present, listed, received, sources: Vec::new() }
+        Self {
+            table,
+            sieving,
+            live,
+            expected,
+            aliases,
+            present,
+            listed,
+            received,
+            keys: KeySet::default(),
+            sources: Vec::new(),
+        }
     }
 
     /// Takes more rows.
@@ -49,6 +61,7 @@ impl Shard {
                 Row::Receipt(receipt) => self.sources.push(decode(receipt)?),
                 Row::File(key, role, file) => {
                     self.received.add_row(key, role, file);
+                    self.keys.insert(key);
                     match role {
                         Role::Live => self.live.push(file),
                         Role::Expected => self.expected.push(file),
@@ -75,7 +88,8 @@ impl Shard {
         let chunks = spools.into_iter().flat_map(|(kept, spool)| {
             spool.owned_chunks().map(move |files| chunk(kept.clone(), &files?).map(Piece::Chunk))
         });
-        let receipt = ShardReceipt { received: self.received, sources: self.sources, sifted };
+        let receipt =
+            ShardReceipt { received: self.received, keys: self.keys, sources: self.sources, sifted };
         chunks.chain([encode(&receipt).map(Piece::Receipt)])
     }
 
@@ -129,7 +143,7 @@ fn notes(garbage: &Garbage) -> Result<Vec<ChunkNote>, PortError> {
         for files in garbage.tier(tier).chunks() {
             let (files, mut tally) = (files?, Tally::default());
             files.iter().for_each(|file| tally.add(file.bytes));
-            notes.push(ChunkNote { digest: xxh3_64(&chunk(None, &files)?), tier, files: tally });
+            notes.push(ChunkNote { digest: xxh3_64(&chunk(None, &files)?), shard: 0, tier, files: tally });
         }
     }
     Ok(notes)

@@ -2,15 +2,15 @@
 
 use calve_core::planner::{DistinctBytes, Retained};
 use calve_core::{
-    CleanupLevel, ErrorKind, PendingIntent, PortError, Refusal, Removal, RetentionPolicy, Selection,
-    SnapshotRoot, TableMetadata, unused_metadata,
+    CleanupLevel, ErrorKind, IntentState, PendingIntent, PortError, Refusal, Removal, RetentionPolicy,
+    Selection, SnapshotRoot, TableMetadata, unused_metadata,
 };
 
 use super::{ExpireOptions, Strategy};
 use crate::cleanup::Prepared;
 use crate::scan::{Difference, Missing, read_retained_lists};
 use crate::view::View;
-use crate::{Error, Garbage, Notice, Table};
+use crate::{Error, Garbage, Notice, ResumeOptions, ResumePlan, Table};
 
 /// What an expiry would do. Nothing has changed yet; [`apply`](Self::apply) carries it out.
 pub struct ExpiryPlan {
@@ -94,7 +94,7 @@ impl Table {
             policy,
             selection,
             removal,
-            prepared: Prepared::new(scan, &expired),
+            prepared: Prepared::new(scan, &expired, view),
             intents: view.settlement.intents.clone(),
         })
     }
@@ -158,6 +158,15 @@ impl ExpiryPlan {
     /// The files that go with the snapshots.
     pub fn garbage(&self) -> &Garbage {
         &self.prepared.scan.garbage
+    }
+
+    /// Plans the cleanups of earlier runs that applying this plan would also finish, if any is due.
+    pub async fn earlier_cleanups(&self) -> Result<Option<ResumePlan>, Error> {
+        if self.intents.iter().all(|pending| pending.state != IntentState::Due) {
+            return Ok(None);
+        }
+        let ExpireOptions { ignore_summary_totals, skip_ref_check, .. } = self.options;
+        self.table.resume(&ResumeOptions { ignore_summary_totals, skip_ref_check }).await.map(Some)
     }
 
     /// The intents of earlier runs. Applying the plan also finishes those that are due.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use calve_core::fleet::{Budget, Footprint, Overlaps, Policy, TablePattern};
-use calve_core::{ErrorKind, PortError, TableMetadata};
+use calve_core::{ErrorKind, PortError, Refusal, TableMetadata};
 use futures::{StreamExt, stream};
 pub use report::{MaintenanceReport, Step, TableReport};
 
@@ -51,7 +51,7 @@ impl MaintainOptions {
     }
 }
 
-/// Merges, expires and sweeps the matching tables, as `policy` says for each.
+/// Expires, merges and sweeps the matching tables, as `policy` says for each.
 ///
 /// `Err` means that no table was touched. A table's own failure is in its report, and stops no other.
 #[doc = example!(
@@ -101,13 +101,17 @@ pub async fn maintain(
     let overlaps = Overlaps::new(&footprints);
     let names = Vec::from_iter(tables.iter().map(|it| it.report.name.clone()));
     let unplaced = |it: &Surveyed| Some((it.report.name.clone(), it.footprint.clone().err()?));
-    let unplaced = tables.iter().filter(|_| !due.is_empty()).filter_map(unplaced).collect();
+    let unplaced: Vec<_> = tables.iter().filter(|_| !due.is_empty()).filter_map(unplaced).collect();
+    // A table that is protected every other night must not lose its files to one bad answer.
+    let is_passing = |error: &Error| matches!(error, Error::Port(error) if error.is_retryable());
+    let doubt = unplaced.iter().find(|(_, error)| is_passing(error));
+    let doubt = doubt.map(|(table, _)| Refusal::OverlapUnknown { table: table.clone() });
 
     let mut reports = Vec::from_iter(tables.into_iter().take(count).map(|it| it.report));
     for (at, report) in reports.iter_mut().enumerate() {
         report.overlaps = overlaps.of(at).map(|other| names[other].clone()).collect();
     }
-    for (at, report) in run.work(&reports, overlaps.groups(&due)).await {
+    for (at, report) in run.work(&reports, overlaps.groups(&due), doubt.as_ref()).await {
         reports[at] = report;
     }
     Ok(MaintenanceReport { tables: reports, unmatched_patterns: unmatched, unplaced })
@@ -121,7 +125,12 @@ struct Run<'a> {
 
 impl Run<'_> {
     /// Tables that overlap take turns, since they may share one journal.
-    async fn work(&self, reports: &[TableReport], groups: Vec<Vec<usize>>) -> Vec<(usize, TableReport)> {
+    async fn work(
+        &self,
+        reports: &[TableReport],
+        groups: Vec<Vec<usize>>,
+        doubt: Option<&Refusal>,
+    ) -> Vec<(usize, TableReport)> {
         let observer = &self.options.observer;
         observer.start(Phase::MaintainTables, Some(groups.iter().map(|group| group.len() as u64).sum()));
         let (at_once, share) = self.options.budget.split(groups.len());
@@ -129,7 +138,7 @@ impl Run<'_> {
             let mut done = Vec::new();
             for at in group {
                 let mut report = reports[at].clone();
-                self.steps(&mut report, share).await;
+                self.steps(&mut report, share, doubt).await;
                 observer.advance(1);
                 done.push((at, report));
             }

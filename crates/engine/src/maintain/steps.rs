@@ -1,4 +1,5 @@
-//! One table's maintenance. The merge goes first, so that the expiry can free what it replaces.
+//! One table's maintenance. The merge follows the expiry, which would otherwise take the head that queries are
+//! reading as soon as the merge has replaced it.
 
 use calve_core::Refusal;
 use calve_core::fleet::{Budget, Rules};
@@ -8,7 +9,8 @@ use super::{Run, Step, TableReport};
 use crate::{CleanupReport, Error, ExpireOptions, Garbage, ResumeOptions, Table};
 
 impl Run<'_> {
-    pub(super) async fn steps(&self, report: &mut TableReport, share: Budget) {
+    /// With a `doubt`, no step that deletes runs.
+    pub(super) async fn steps(&self, report: &mut TableReport, share: Budget, doubt: Option<&Refusal>) {
         let table = match self.open_beside(report, share).await {
             Ok(table) => table,
             Err(error) => return report.errors.push((Step::Load, error)),
@@ -17,20 +19,21 @@ impl Run<'_> {
         let is_due = report.trigger.is_some();
         let expires = is_due && rules.expire;
         let steps = [
-            (Step::Merge, is_due && rules.merge),
             (Step::Expire, expires),
             (Step::Resume, !expires),
+            (Step::Merge, is_due && rules.merge),
             (Step::Sweep, is_due && rules.sweep),
         ];
         let mut work = Work { table, rules, apply: self.options.apply, report };
         for (step, _) in steps.into_iter().filter(|(_, is_wanted)| *is_wanted) {
-            let result = match step {
-                Step::Merge => work.merge().await,
-                Step::Expire => work.expire().await,
-                Step::Sweep => work.sweep().await,
-                Step::Load | Step::Resume => work.resume().await,
+            let result = match (step, doubt) {
+                (Step::Merge, _) => work.merge().await,
+                (_, Some(doubt)) => Err(doubt.clone().into()),
+                (Step::Expire, None) => work.expire().await,
+                (Step::Sweep, None) => work.sweep().await,
+                (Step::Load | Step::Resume, None) => work.resume().await,
             };
-            // Each step has guards of its own, so a table that cannot be merged can still be expired.
+            // Each step has guards of its own, so a table that cannot be expired can still be merged.
             let Err(error) = result else { continue };
             let is_final = matches!(error, Error::CommitUnknown(_) | Error::Interrupted);
             work.report.errors.push((step, error));
@@ -65,7 +68,6 @@ impl Work<'_> {
             self.report.has_changed |= merged.snapshot_id.is_some();
             merged.specs
         } else {
-            self.table = self.table.clone().starting_from(plan.metadata().clone());
             plan.specs()
         };
         let sum = |count: fn(&SpecCounts) -> usize| specs.iter().map(count).sum();
@@ -89,6 +91,8 @@ impl Work<'_> {
             self.report.snapshots_expired = plan.removal().snapshot_ids.len();
             self.report.pending = plan.intents().to_vec();
             self.planned(plan.garbage());
+            plan.earlier_cleanups().await?.iter().for_each(|earlier| self.planned(earlier.garbage()));
+            self.table = self.table.clone().starting_from(plan.metadata().clone());
             return Ok(());
         }
         let expired = plan.apply().await?;

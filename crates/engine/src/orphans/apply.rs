@@ -1,6 +1,6 @@
 //! Deleting the orphans of a plan.
 
-use calve_core::Refusal;
+use calve_core::{Refusal, Snapshot};
 
 use super::OrphanPlan;
 use super::plan::held_by_intents;
@@ -47,9 +47,24 @@ impl OrphanPlan {
                 loaded_ms: view.loaded_ms,
             })
         };
-        let live = reload().await?;
-        let mut deletions = Deletions::default();
-        match (Deleting { table, scan: &mut self.scan, deletions: &mut deletions, reload }).run(live).await {
+        let (mut live, mut deletions) = (reload().await?, Deletions::default());
+        let result = loop {
+            let before = live.metadata.clone();
+            let deleting = Deleting { table, scan: &mut self.scan, deletions: &mut deletions, reload };
+            match deleting.run(live).await {
+                // Another collector may have expired a snapshot that came since the plan, and deleted its files.
+                Err(error @ Error::MissingRetained(_)) if deletions.is_empty() => {
+                    live = reload().await?;
+                    let is_there = |id| live.metadata.contains(id);
+                    if before.snapshots().iter().map(Snapshot::id).all(is_there) {
+                        break Err(error);
+                    }
+                    self.scan.retained.forget_needs();
+                }
+                result => break result,
+            }
+        };
+        match result {
             Err(error) if deletions.deleted.total().count + deletions.failed.count == 0 => Err(error),
             result => Ok(OrphanReport { deletions, error: result.err() }),
         }

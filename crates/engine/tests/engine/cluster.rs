@@ -25,6 +25,8 @@ type Hook<T> = Box<dyn Fn(&mut Vec<T>) + Send + Sync>;
 
 struct Machines {
     ports: Table,
+    /// Whether rows go to the shards in turn, whatever their keys.
+    ignores_keys: bool,
     /// Sees the rows of each join on their way to the shards.
     shuffle: Hook<Row>,
     /// Sees the chunks of each delete job before a worker does.
@@ -38,7 +40,7 @@ impl Machines {
     fn new(fake: &FakeTable) -> Self {
         let (listings, garbage, deleted) = Default::default();
         let (shuffle, before_delete) = (Box::new(|_: &mut _| {}), Box::new(|_: &mut _| {}));
-        Self { ports: wire(fake), shuffle, before_delete, listings, garbage, deleted }
+        Self { ports: wire(fake), ignores_keys: false, shuffle, before_delete, listings, garbage, deleted }
     }
 
     fn drive(self, fake: &FakeTable) -> Table {
@@ -89,8 +91,11 @@ impl Cluster for Machines {
                 let mut chunks = Vec::new();
                 for number in 0..SHARDS {
                     let (mut shard, mut rows) = (worker.shard()?, Rows::default());
-                    for (key, role, kind, bytes, body) in
-                        all.iter().rev().filter(|row| row.0 % SHARDS == number)
+                    for (key, role, kind, bytes, body) in all
+                        .iter()
+                        .zip(0..)
+                        .filter(|(row, at)| if self.ignores_keys { *at } else { row.0 } % SHARDS == number)
+                        .map(|(row, _)| row)
                     {
                         rows.push(*key, *role, *kind, *bytes, body);
                     }
@@ -194,6 +199,17 @@ fn any_row_that_is_lost_repeated_or_changed_refuses_the_run() {
             assert!(matches!(result, Err(Error::Refused(Refusal::WorkLost { .. }))), "row {at}: {result:?}");
         }
     }
+}
+
+#[test]
+fn rows_that_all_arrive_but_do_not_meet_refuse_the_run() {
+    let fake = FakeTable::new();
+    fake.write((0..9).fold(Write::main(), |write, n| write.add(&format!("f{n}"))));
+    fake.write(Write::main().remove("f0"));
+    let table = Machines { ignores_keys: true, ..Machines::new(&fake) }.drive(&fake);
+
+    let refusal = Refusal::WorkLost { what: "rows with one key went to different shards".into() };
+    assert_eq!(block_on(table.expire(&everything())).err(), Some(refusal.into()));
 }
 
 #[test]

@@ -74,6 +74,45 @@ fn a_failed_table_or_step_stops_no_other() {
     assert!(!fake.exists("old"));
 }
 
+#[test]
+fn h01_a_table_that_is_out_of_reach_for_now_may_be_a_twin() {
+    let (fake, first, second) = overwritten();
+    let away = FakeTable::new().with_faults(|_| Some(Fault::Fail(ErrorKind::Transient)));
+
+    let reports = run([("db.t", wire(&fake)), ("other.twin", wire(&away))], |_| {});
+
+    let refusal = Refusal::OverlapUnknown { table: "other.twin".into() };
+    assert_eq!(reports[0].errors, [(Step::Expire, refusal.into())]);
+    assert_eq!(fake.snapshot_ids(), [first, second]);
+}
+
+#[test]
+fn h22_the_head_that_a_merge_replaces_outlives_the_run() {
+    let (fake, ..) = overwritten();
+    let head = fake.write(Write::main().add("more"));
+    let table = wire(&fake).with_writer(std::sync::Arc::new(fake.clone()));
+
+    let reports = run([("db.t", table)], |rules| rules.merge = true);
+
+    assert_eq!((reports[0].manifests_created, reports[0].snapshots_expired), (1, 2));
+    assert_eq!(fake.snapshot_ids()[0], head);
+}
+
+#[test]
+fn a_preview_counts_the_cleanups_that_are_due() {
+    let (fake, ..) = overwritten();
+    let mut deferred = everything();
+    deferred.grace = HOUR;
+    let files = *expire(&fake, &deferred).unwrap().deferred.unwrap().totals();
+    fake.advance(DAY);
+
+    let options = MaintainOptions::new(vec![TablePattern::parse("*").unwrap()]);
+    let warehouse = Fakes([("db.t", wire(&fake))].into());
+    let report = block_on(maintain(&warehouse, &|_: &str| Rules::default(), &options)).unwrap();
+
+    assert_eq!(report.tables[0].deletions.deleted, files);
+}
+
 struct Frozen(TableMetadata);
 
 #[async_trait]

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, datetime, timedelta
 
+from numbers import Real
+
 from calve import _options
 from calve._errors import UsageError
 
@@ -73,4 +75,8 @@ def _text(name: str, value: object) -> str:
         raise UsageError(f"{name} has no time zone; give it one, as in datetime.now(UTC)")
     if isinstance(value, date):
         return value.isoformat()
-    return os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)
+    if isinstance(value, bytes | os.PathLike):
+        return os.fsdecode(value)
+    if not isinstance(value, str | Real):
+        raise TypeError(f"{name} cannot hold a {type(value).__name__}")
+    return str(value)

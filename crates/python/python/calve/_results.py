@@ -3,7 +3,8 @@
 import inspect
 import json
 import logging
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from html import escape
 from typing import Any, NamedTuple
 
@@ -116,11 +117,13 @@ class Plan(Files):
     ) -> Report:
         """Carries out the plan, once. It checks the table again, so it may do less.
 
-        `deleter` is called on this thread with each path to delete, instead of calve's own.
+        `deleter` is called on this thread with each path or URI to delete, instead of calve's own.
         Returning, or raising `FileNotFoundError`, says that the file is gone. Any other exception
         fails that file, and leaves it to a later run. `list` names a file that gets every file's
         outcome, as JSON Lines.
         """
+        if list is not None:
+            open(list, "a").close()  # A bad path must not use the plan up.
         return checked(self._answer.apply(None if deleter is None else _blocking(deleter), list))
 
 
@@ -163,8 +166,15 @@ def _blocking(deleter: Callable[[str], object]) -> Callable[[str], None]:
         raise TypeError(problem)
 
     def delete(path: str) -> None:
-        if inspect.isawaitable(deleter(path)):
-            raise TypeError(problem)
+        try:
+            result = deleter(path)
+        except FileNotFoundError as error:
+            # The operating system finds no URI, whether or not the file is there.
+            if error.filename is not None and re.match(r"[A-Za-z][\w+.-]+:/", str(error.filename)):
+                raise ValueError("the deleter took a URI for a local path") from error
+        else:
+            if inspect.isawaitable(result) or isinstance(result, Generator | AsyncGenerator):
+                raise TypeError(problem)
 
     return delete
 

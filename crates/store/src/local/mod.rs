@@ -109,6 +109,10 @@ fn port_error(path: &str, error: &io::Error) -> PortError {
             ErrorKind::Transient
         }
         Io::InvalidInput | Io::InvalidFilename => ErrorKind::Refused,
+        Io::StorageFull | Io::QuotaExceeded => {
+            return PortError::new(ErrorKind::Other, path, error)
+                .with_hint("Free a little room: calve writes an intent and new metadata before it deletes.");
+        }
         _ => ErrorKind::Other,
     };
     PortError::new(kind, path, error)

@@ -11,6 +11,14 @@ use std::panic::catch_unwind;
 
 use world::World;
 
+/// Each of these once found a fault.
+#[test]
+fn rare_interleavings_stay_fixed() {
+    for seed in [8937, 37_081, 51_954, 75_450, 111_781] {
+        World::new(seed, true).run();
+    }
+}
+
 #[test]
 fn retained_snapshots_stay_whole_and_nothing_leaks() {
     let seeds = std::env::var("CALVE_SEEDS").unwrap_or("0..2000".into());

@@ -46,7 +46,7 @@ def orphans(
     The driver looks for folders down to `max_seed_depth`, and executors list those, with at most
     `parallelism` requests in flight in all. The default is 16 for each core of the cluster.
     """
-    flags(options, _options.SharedOrphans)
+    flags(dict.fromkeys(options), _options.SharedOrphans)  # Names only: a value may be an iterator.
     with_depth = {**options, "seed_depth": max_seed_depth}
     return _plan(Jobs(spark, parallelism), table, "orphans", with_depth, _options.Orphans)
 

@@ -37,6 +37,7 @@ class Jobs:
         self.parallelism = parallelism or REQUESTS_PER_CORE * self._cores
         self._listings: list[DataFrame] = []
         self._garbage: list[RDD[Any]] = []
+        self._partitions: list[list[int]] = []
         self._taken = 0
         self._deleted: dict[int, bytes] = {}
 
@@ -63,14 +64,16 @@ class Jobs:
                 pieces.checkpoint()
             else:
                 pieces.localCheckpoint()
-            receipts = pieces.mapPartitions(_tasks.receipts).collect()
+            signed = pieces.mapPartitionsWithIndex(_tasks.receipts).collect()
         self._garbage.append(pieces)
-        return len(self._garbage) - 1, receipts
+        self._partitions.append([partition for partition, _ in signed])
+        return len(self._garbage) - 1, [receipt for _, receipt in signed]
 
-    def delete(self, terms: bytes, credentials: bytes, garbage: int) -> Done:
+    def delete(self, terms: bytes, credentials: bytes, garbage: int, shards: list[int]) -> Done:
+        partitions = [self._partitions[garbage][shard] for shard in shards]
         with self._described("delete"):
             job = self._job(terms, credentials)
-            receipts = self._spark.sparkContext.runJob(self._garbage[garbage], job.delete)
+            receipts = self._spark.sparkContext.runJob(self._garbage[garbage], job.delete, partitions)
         self._deleted |= {_native.receipt_chunk(receipt): receipt for receipt in receipts}
         return garbage, receipts
 

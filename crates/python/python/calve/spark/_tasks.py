@@ -64,8 +64,8 @@ class Outcomes:
             yield from _native.describe(chunk, self.receipts.value)
 
 
-def receipts(pieces: Iterable[Any]) -> Iterator[bytes]:
-    return (bytes(piece.body) for piece in pieces if piece.is_receipt)
+def receipts(partition: int, pieces: Iterable[Any]) -> Iterator[tuple[int, bytes]]:
+    return ((partition, bytes(piece.body)) for piece in pieces if piece.is_receipt)
 
 
 def _chunks(pieces: Iterable[Any]) -> Iterator[bytes]:
