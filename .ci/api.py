@@ -67,12 +67,13 @@ def listings(docs: Path, binary: str) -> dict[str, list[str]]:
         ]
         for crate in CRATES
     }
-    elsewhere = {line for lines in found.values() for line in lines}
+    # What the front door only passes on is listed with its own crate.
+    elsewhere = {line.partition(": ")[0] for lines in found.values() for line in lines}
     described = ((name, list(describe(name, page))) for name, page in items(docs / "calve"))
     found["calve"] = [
         line
         for name, lines in described
-        for line in ([f"{name}: pub use"] if lines[0] in elsewhere and name != "Catalog" else lines)
+        for line in ([f"{name}: pub use"] if name in elsewhere and name != "Catalog" else lines)
     ]
     return {**found, "command": list(flags(binary))}
 

@@ -10,7 +10,6 @@ use crate::output::Output;
 use crate::render::{expiry, files, merge, orphans, resume};
 use crate::watcher::Watcher;
 
-#[expect(clippy::large_enum_variant, reason = "a run has one")]
 pub(crate) enum Plan {
     Expiry(ExpiryPlan),
     Resume(ResumePlan),

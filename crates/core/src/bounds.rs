@@ -12,6 +12,7 @@ use crate::{
 /// Bounds only ever subtract, so however stale or edited they are, they cannot delete a live file.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Bounds {
     /// The table's UUID, which a v1 table may lack.
     pub table_uuid: Option<String>,
@@ -31,6 +32,7 @@ pub struct Bounds {
 
 /// A set of paths as recorded or listed, at 8 bytes each.
 #[derive(Debug, Clone, Default)]
+#[doc(hidden)]
 pub struct ShownFiles(HashSet<u64>);
 
 impl ShownFiles {

@@ -12,6 +12,7 @@ const SAMPLES_PER_PAGE: usize = 32;
 ///
 /// A poor cut costs a request, never a key: the ranges between any sorted cuts cover everything once.
 #[derive(Debug, Clone, Default)]
+#[doc(hidden)]
 pub struct KeySpace {
     /// By byte offset, the characters at which two keys first differed.
     branches: BTreeMap<usize, BTreeSet<char>>,

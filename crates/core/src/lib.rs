@@ -58,7 +58,6 @@ pub use retention::{Cutoff, KeepRule, Retention, RetentionPolicy, Selection, Wri
 pub use sweep::{Funnel, OrphanOptions, PrefixMismatch};
 
 // For calve's own crates.
-#[doc(hidden)]
 pub use self::{
     bounds::{Bounds, ShownFiles},
     intent::Settlement,

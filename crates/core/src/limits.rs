@@ -124,6 +124,7 @@ fn exceeds<T: PartialOrd + Copy>(
 /// Refuses a host whose clock runs ahead: it would take young snapshots and files for old ones.
 ///
 /// `host_ms` is a reading from before a write, and `store_ms` the time that the store gave that write.
+#[doc(hidden)]
 pub fn check_clock(host_ms: i64, store_ms: Option<i64>) -> Result<(), Refusal> {
     const TOLERANCE_MS: i64 = 10 * 60_000;
     match store_ms.map(|store_ms| host_ms.saturating_sub(store_ms)) {
@@ -133,6 +134,7 @@ pub fn check_clock(host_ms: i64, store_ms: Option<i64>) -> Result<(), Refusal> {
 }
 
 /// Refuses to commit to a mapped copy whose new metadata files would land in the original's folder.
+#[doc(hidden)]
 pub fn check_metadata_folder(metadata: &TableMetadata, rules: &PathRules) -> Result<(), Refusal> {
     let is_mapped = |folder: &str| matches!(rules.map.resolve(folder), Cow::Owned(_));
     let folder = metadata.metadata_folder();
@@ -144,6 +146,7 @@ pub fn check_metadata_folder(metadata: &TableMetadata, rules: &PathRules) -> Res
 }
 
 /// Refuses a reload that found another table, or the same one under another root.
+#[doc(hidden)]
 pub fn check_same_table(before: &TableMetadata, now: &TableMetadata) -> Result<(), Refusal> {
     // A v1 table may gain a UUID with its next commit.
     let same_uuid = before.uuid().is_none() || before.uuid() == now.uuid();

@@ -5,11 +5,8 @@ mod overlap;
 mod policy;
 
 pub use budget::Budget;
-#[doc(hidden)]
 pub use overlap::{Footprint, Overlaps, check_snapshot_ids};
-#[doc(hidden)]
-pub use policy::manifest_count;
-pub use policy::{Policy, Rules, TablePattern, Trigger, Triggers};
+pub use policy::{Policy, Rules, TablePattern, Trigger, Triggers, manifest_count};
 
 #[cfg(test)]
 mod tests;

@@ -6,6 +6,7 @@ use crate::{Location, PathRules, Refusal, Snapshot, TableMetadata};
 
 /// Who a table is and where it writes: all that must be remembered of it to find overlaps.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Footprint {
     uuid: Option<String>,
     location: String,
@@ -32,6 +33,7 @@ impl Footprint {
 /// Two do if one writes within the other's location, or if they are one table under two names. A data folder
 /// that tables share outside their locations is no overlap: no sweep goes there.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Overlaps(Vec<BTreeSet<usize>>);
 
 impl Overlaps {
@@ -82,6 +84,7 @@ impl Overlaps {
 
 /// Refuses two snapshots with one id and different files, as a rewritten copy of a table has. The planner
 /// knows retained snapshots by id, so one would hide the other.
+#[doc(hidden)]
 pub fn check_snapshot_ids<'a>(snapshots: impl IntoIterator<Item = &'a Snapshot>) -> Result<(), Refusal> {
     let mut seen = HashMap::new();
     for snapshot in snapshots {

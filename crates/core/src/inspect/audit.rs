@@ -16,6 +16,7 @@ const DAY_MS: i64 = 86_400_000;
 
 /// When a manifest is read. Each stage needs all of those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[doc(hidden)]
 pub enum Stage {
     /// Delete manifests of the table.
     Deletes,
@@ -42,6 +43,7 @@ struct OldDelete {
 
 /// Makes an [`Audit`], from a caller that reads the manifests by [`Stage`].
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Auditor<'a> {
     lineage: &'a Lineage,
     rules: &'a PathRules,

@@ -11,6 +11,7 @@ use crate::{FileRef, PathRules, Tally};
 
 /// The distinct files of one [`Pass`]. A file costs one slot of 25 bytes, however many snapshots hold it.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Census<'a> {
     rules: &'a PathRules,
     pass: Pass,

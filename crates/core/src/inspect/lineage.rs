@@ -9,6 +9,7 @@ use crate::{MAIN_BRANCH, Settlement, Snapshot, SnapshotId, SnapshotRef, Snapshot
 /// A table's snapshots by position: `main` from its oldest ancestor, the line of each other ref, the
 /// snapshots on no line, and last those that only an unfinished cleanup remembers. Cheap to clone.
 #[derive(Debug, Clone)]
+#[doc(hidden)]
 pub struct Lineage {
     pub(super) metadata: TableMetadata,
     roots: Arc<[SnapshotRoot]>,

@@ -10,6 +10,7 @@ use crate::{FileRef, ListPage, PathRules};
 
 /// The sizes of the listed files of one [`Pass`].
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Listing<'a> {
     rules: &'a PathRules,
     pub(super) pass: Pass,

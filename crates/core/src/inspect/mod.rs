@@ -23,7 +23,6 @@ pub use verify::Verification;
 pub use why::{Explanation, Fate, Keeper};
 
 // For the engine.
-#[doc(hidden)]
 pub use self::{
     audit::{Auditor, Stage},
     census::Census,

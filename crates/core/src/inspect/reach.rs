@@ -6,6 +6,7 @@ use crate::{ManifestFile, Manifests};
 /// A distinct manifest, and the snapshots that list it.
 #[derive(Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Listed {
     /// Its row in the first list, with the highest count that any list gives it.
     pub manifest: ManifestFile,
@@ -17,6 +18,7 @@ pub struct Listed {
 
 /// What the manifest lists of a [`Lineage`](super::Lineage) say.
 #[derive(Debug, Default)]
+#[doc(hidden)]
 pub struct Reach {
     manifests: FastMap<String, Listed>,
     /// The size of each list that was read, by position.

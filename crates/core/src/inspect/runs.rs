@@ -4,6 +4,7 @@ use std::ops::Range;
 
 /// A set of positions in a [`Lineage`](super::Lineage).
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Runs(Vec<Range<usize>>);
 
 impl Runs {

@@ -44,6 +44,7 @@ impl Verification {
 
 /// Collects the problems of a table, from a caller that does the reading and the listing.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Verifier<'a> {
     lineage: &'a Lineage,
     rules: &'a PathRules,

@@ -77,6 +77,7 @@ struct Found {
 
 /// Looks for one file among all that a table names.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Search<'a> {
     lineage: &'a Lineage,
     rules: &'a PathRules,

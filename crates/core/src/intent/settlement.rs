@@ -98,6 +98,7 @@ impl PendingIntent {
 /// The work that a table's intents leave, at one moment.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Settlement {
     /// Every intent. Those that are [due](IntentState::Due) come in the order to remove them in.
     pub intents: Vec<PendingIntent>,

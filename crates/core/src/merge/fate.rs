@@ -4,6 +4,7 @@ use crate::{Snapshot, TableMetadata};
 
 /// What a later version of the table says about a snapshot that was sent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum Fate {
     /// It landed.
     Landed,

@@ -17,19 +17,14 @@ mod snapshot;
 
 pub use cluster::cut_by_partition;
 pub use entry::{EntryHeader, EntryStatus, Inheritance};
-#[doc(hidden)]
 pub use fate::Fate;
 pub use job::MergeJob;
 pub use layout::{Compression, ManifestLayout, PartitionField};
 pub use packing::{Bin, BinAction, MergeSettings, pack};
 pub use partition::{FieldSummary, PartitionType, PartitionValue};
-pub use plan::{MergeOptions, SpecCounts};
-#[doc(hidden)]
-pub use plan::{MergedBin, Replacement};
+pub use plan::{MergeOptions, MergedBin, Replacement, SpecCounts};
 pub use row::{EntryCounts, ManifestRow, RowBuilder};
-pub use snapshot::NewList;
-#[doc(hidden)]
-pub use snapshot::NewSnapshot;
+pub use snapshot::{NewList, NewSnapshot};
 
 #[cfg(test)]
 mod tests;

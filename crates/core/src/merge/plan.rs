@@ -153,6 +153,7 @@ impl MergeOptions {
 
 /// A bin that has been written.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct MergedBin {
     /// What went in.
     pub inputs: Vec<ManifestRow>,
@@ -223,6 +224,7 @@ impl SpecCounts {
 /// A head's list, with merged bins in place of their inputs.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Replacement {
     /// The new list. A bin's outputs stand where its newest input stood.
     pub rows: Vec<ManifestRow>,

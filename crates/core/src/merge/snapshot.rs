@@ -23,6 +23,7 @@ pub struct NewList {
 /// One attempt's snapshot. Its numbers come from the base, so each attempt makes its own.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct NewSnapshot {
     /// What to commit.
     pub snapshot: Snapshot,

@@ -92,6 +92,7 @@ impl Properties {
 
 /// Exponential backoff, as Iceberg's properties describe it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct RetryPolicy {
     /// Attempts after the first.
     pub retries: u32,

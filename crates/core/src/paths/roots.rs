@@ -10,6 +10,7 @@ use crate::TableMetadata;
 
 /// The folders under which files may be deleted.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[doc(hidden)]
 pub struct Roots {
     rules: PathRules,
     folders: Vec<(Store<'static>, String)>,

@@ -73,7 +73,9 @@ class Jobs:
         partitions = [self._partitions[garbage][shard] for shard in shards]
         with self._described("delete"):
             job = self._job(terms, credentials)
-            receipts = self._spark.sparkContext.runJob(self._garbage[garbage], job.delete, partitions)
+            receipts = self._spark.sparkContext.runJob(
+                self._garbage[garbage], job.delete, partitions
+            )
         self._deleted |= {_native.receipt_chunk(receipt): receipt for receipt in receipts}
         return garbage, receipts
 
