@@ -18,9 +18,9 @@ from typing import Any
 
 import report
 from components import ours
-from measure import Result
+from measure import Result, measure
 from stage import CATALOG, TABLE, Stage
-from tools import java_catalog, spark_jars
+from tools import PLAIN_FILES, java_catalog, spark_jars
 from workloads import Workload
 
 import calve
@@ -42,9 +42,13 @@ def run(spark: Any, stage: dict[str, Any], job: str, tool: str) -> object:
         return spark.sql(f"CALL {CATALOG}.system.{procedure}({arguments})").collect()
     table = calve.open(TABLE, catalog=stage["catalog"])
     options = {"retain_last": stage["retain_last"]} if job == "expire" else {}
-    if tool == "calve.spark":
-        return getattr(calve.spark, job)(spark, table, **options).apply()
-    return getattr(table, job)(**options).apply()
+    return getattr(calve.spark, job)(spark, table, **options).apply()
+
+
+def on_one_machine(stage: Stage, job: str) -> Result:
+    own = [f"--retain-last={stage.retain_last}"] if job == "expire" else []
+    command = [ours("calve"), job, TABLE, f"--catalog=sqlite:///{stage.catalog}", *own, "--yes"]
+    return measure(command, stage.environment)[0]
 
 
 def drive(settings: dict[str, object], requests: Connection) -> None:
@@ -86,7 +90,7 @@ def main(work: Path, sizes: list[int]) -> int:
         "spark.driver.extraClassPath": jars,
         "spark.executor.extraClassPath": jars,
         "spark.driver.memory": "3g",
-        "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+        "spark.hadoop.fs.file.impl": PLAIN_FILES,
         "spark.sql.shuffle.partitions": 2,
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": 2,
         catalog: "org.apache.iceberg.spark.SparkCatalog",
@@ -106,8 +110,11 @@ def main(work: Path, sizes: list[int]) -> int:
                 prepare = stage.reset if job == "expire" else for_sweep(stage, size)
                 for tool in TOOLS:
                     prepare()
-                    ours_end.send((where, job, tool))
-                    result = ours_end.recv()
+                    if tool == TOOLS[-1]:
+                        result = on_one_machine(stage, job)
+                    else:
+                        ours_end.send((where, job, tool))
+                        result = ours_end.recv()
                     stage.examine(result)
                     is_wrong |= bool(result.error or result.left)
                     wall, _, mib, notes = report.cells(result)
@@ -117,7 +124,7 @@ def main(work: Path, sizes: list[int]) -> int:
                         tool,
                         wall,
                         mib,
-                        f"{result.figures['heap']:.0f}",
+                        f"{result.figures.get('heap', 0):.0f}",
                         notes,
                     ]
                     print(*row, sep="  ", file=sys.stderr)
@@ -125,7 +132,7 @@ def main(work: Path, sizes: list[int]) -> int:
     finally:
         ours_end.send(None)
         driver.join()
-    header = ["Files", "Job", "Tool", "Wall, s", "Python peak, MiB", "JVM live heap, MiB", "Notes"]
+    header = ["Files", "Job", "Tool", "Wall, s", "Driver peak, MiB", "JVM live heap, MiB", "Notes"]
     print(report.table(header, "|--:|---|---|--:|--:|--:|---|", rows))
     return int(is_wrong)
 

@@ -57,10 +57,12 @@ class Stage:
     def reset(self, with_data: bool = True) -> None:
         """Puts back what the last run deleted. A run that only plans needs no data files."""
         self._restore(with_data)
-        self.catalog.unlink(missing_ok=True)
+        # In place, since a running Spark keeps the file open.
         with closing(sqlite3.connect(self.catalog)) as database, database:
             database.executescript(
-                """create table iceberg_tables (catalog_name, table_namespace, table_name,
+                """drop table if exists iceberg_tables;
+                   drop table if exists iceberg_namespace_properties;
+                   create table iceberg_tables (catalog_name, table_namespace, table_name,
                        metadata_location, previous_metadata_location, iceberg_type);
                    create table iceberg_namespace_properties (catalog_name, namespace,
                        property_key, property_value);"""
@@ -132,6 +134,13 @@ class RemoteStage(Stage):
             result.figures["most_keys"] = max(result.figures.get("most_keys", 0), int(keys))
         result.figures["avro_files"] = len(read)
         result.requests = dict(sorted(counts.items()))
+
+    def examine(self, result: Result) -> None:
+        # MinIO goes on with the deletes of a tool that was stopped.
+        before = None
+        while result.is_over and before != (before := self._list()):
+            time.sleep(2)
+        super().examine(result)
 
     def _list(self) -> set[str]:
         return {folder for folder, names in _walk(self.folder) if "xl.meta" in names}

@@ -21,6 +21,8 @@ CORES = len(os.sched_getaffinity(0))
 # Requests in flight to a remote store. It is calve's default.
 REMOTE_THREADS = 64
 JAVA_HEAP = "6g"
+# Without Hadoop's checksum files, which would double the calls to the disk.
+PLAIN_FILES = "calve.harness.PlainFileSystem"
 
 
 def expire(
@@ -159,7 +161,7 @@ def spark_jars(stage: Stage) -> str:
     components.servers()
     jars = [*installed("spark").glob("*.jar"), *installed("jars").glob("sqlite-jdbc-*.jar")]
     jars += installed("jars").glob("iceberg-aws-bundle-*.jar") if stage.storage else []
-    return ":".join(map(str, jars))
+    return ":".join([*map(str, jars), os.environ["CALVE_HARNESS_CLASSES"]])
 
 
 def spark(stage: Stage, limit: float) -> Result:
@@ -171,7 +173,7 @@ def spark(stage: Stage, limit: float) -> Result:
         "spark.driver.host": "127.0.0.1",
         "spark.driver.maxResultSize": 0,
         "spark.driver.memory": JAVA_HEAP,
-        "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+        "spark.hadoop.fs.file.impl": PLAIN_FILES,
         "spark.log.level": "ERROR",
         "spark.sql.shuffle.partitions": threads(stage),
         "spark.ui.enabled": "false",

@@ -43,7 +43,9 @@ class Jobs:
 
     def list_seeds(self, terms: bytes, credentials: bytes, tasks: list[bytes]) -> Done:
         with self._described("list the seeds"):
-            rows = self._scan(self._job(terms, credentials), tasks, len(tasks)).persist(STORAGE)
+            job, partitions = self._job(terms, credentials), min(len(tasks), self._cores)
+            # Each task holds a share of `parallelism`, so all of them may run at once.
+            rows = self._scan(job, tasks, partitions, at_once=len(tasks)).persist(STORAGE)
             self._listings.append(rows)
             receipts = rows.where(rows.role == _native.RECEIPT).select("body").collect()
         return len(self._listings) - 1, [row.body for row in receipts]
@@ -97,8 +99,10 @@ class Jobs:
     def _job(self, terms: bytes, credentials: bytes) -> _tasks.Job:
         return _tasks.Job(self._spark.sparkContext.broadcast(terms), credentials)
 
-    def _scan(self, job: _tasks.Job, tasks: list[bytes], partitions: int) -> DataFrame:
-        scan = _tasks.Scan(job, self._spark.sparkContext.broadcast(tasks))
+    def _scan(
+        self, job: _tasks.Job, tasks: list[bytes], partitions: int, at_once: int = 1
+    ) -> DataFrame:
+        scan = _tasks.Scan(job, self._spark.sparkContext.broadcast(tasks), at_once)
         numbers = self._spark.range(len(tasks), numPartitions=max(partitions, 1))
         return numbers.mapInArrow(scan.scan, _tasks.ROWS)
 

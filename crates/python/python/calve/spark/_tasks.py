@@ -1,6 +1,7 @@
 """The executor's side: Arrow batches in and out of the Rust worker."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -47,12 +48,21 @@ class Job:
 class Scan:
     job: Job
     tasks: "Broadcast[list[bytes]]"
+    at_once: int
 
     def scan(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         worker = self.job.worker()
-        for batch in batches:
-            for number in batch.column(0).to_pylist():
-                yield from map(_batch, worker.scan(self.tasks.value[number]))
+        numbers = (number for batch in batches for number in batch.column(0).to_pylist())
+        scans = (worker.scan(self.tasks.value[number]) for number in numbers)
+        with ThreadPoolExecutor(self.at_once) as pool:
+            reading = {pool.submit(next, it, None): it for it in islice(scans, self.at_once)}
+            while reading:
+                for done in wait(reading, return_when=FIRST_COMPLETED).done:
+                    scan, buffers = reading.pop(done), done.result()
+                    for following in [scan] if buffers else islice(scans, 1):
+                        reading[pool.submit(next, following, None)] = following
+                    if buffers:
+                        yield _batch(buffers)
 
 
 @dataclass(frozen=True, repr=False)

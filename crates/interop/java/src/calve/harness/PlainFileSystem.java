@@ -13,6 +13,11 @@ public final class PlainFileSystem extends RawLocalFileSystem {
   static final String ROOT = "calve.root";
 
   @Override
+  public String getScheme() {
+    return "file";
+  }
+
+  @Override
   public File pathToFile(Path path) {
     return new File(getConf().get(ROOT, "/"), super.pathToFile(path).getPath());
   }
