@@ -156,7 +156,7 @@ impl Retained {
         }
     }
 
-    /// Forgets which of the unread files are required, because some snapshots have left the table. Adding the
+    /// Forgets which of the unread files are required, because snapshots may have left the table. Adding the
     /// table again brings back those that still are.
     pub fn forget_needs(&mut self) {
         for entry in self.snapshots.values_mut() {

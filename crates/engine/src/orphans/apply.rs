@@ -1,11 +1,13 @@
 //! Deleting the orphans of a plan.
 
-use calve_core::{Refusal, Snapshot};
+use calve_core::Refusal;
 
 use super::OrphanPlan;
 use super::plan::held_by_intents;
 use crate::delete::{Deleting, Live};
 use crate::{Deletions, Error, Status};
+
+const MOST_RACES: usize = 3;
 
 /// What a sweep did.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -47,18 +49,14 @@ impl OrphanPlan {
                 loaded_ms: view.loaded_ms,
             })
         };
-        let (mut live, mut deletions) = (reload().await?, Deletions::default());
+        let (mut deletions, mut races) = (Deletions::default(), 0);
         let result = loop {
-            let before = live.metadata.clone();
+            let live = reload().await?;
             let deleting = Deleting { table, scan: &mut self.scan, deletions: &mut deletions, reload };
             match deleting.run(live).await {
                 // Another collector may have expired a snapshot that came since the plan, and deleted its files.
-                Err(error @ Error::MissingRetained(_)) if deletions.is_empty() => {
-                    live = reload().await?;
-                    let is_there = |id| live.metadata.contains(id);
-                    if before.snapshots().iter().map(Snapshot::id).all(is_there) {
-                        break Err(error);
-                    }
+                Err(Error::MissingRetained(_)) if deletions.is_empty() && races < MOST_RACES => {
+                    races += 1;
                     self.scan.retained.forget_needs();
                 }
                 result => break result,

@@ -381,6 +381,17 @@ fn h19_an_old_file_that_is_imported_after_the_plan_stays() {
 }
 
 #[test]
+fn h14_a_manifest_that_came_since_the_plan_and_is_missing_stops_the_sweep() {
+    let fake = littered(&["data/imported"]);
+    let (planned, before) = (plan(&wire(&fake), |_| {}), fake.files());
+    fake.write(Write::main().add("imported"));
+    fake.lose_file((&fake.files() - &before).iter().find(|path| path.contains("/metadata/m")).unwrap());
+
+    assert!(matches!(block_on(planned.unwrap().apply()), Err(Error::MissingRetained(_))));
+    assert!(fake.exists("imported"));
+}
+
+#[test]
 fn h21_a_pinned_flink_jobs_pending_files_stay() {
     let fake = FakeTable::new();
     fake.write(

@@ -14,7 +14,7 @@ use world::World;
 /// Each of these once found a fault.
 #[test]
 fn rare_interleavings_stay_fixed() {
-    for seed in [8937, 37_081, 51_954, 75_450, 111_781] {
+    for seed in [8937, 37_081, 51_954, 75_450, 99_592, 111_781] {
         World::new(seed, true).run();
     }
 }
