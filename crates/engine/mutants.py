@@ -152,7 +152,7 @@ MUTANTS = [
         SIMULATION,
         "engine/src/cleanup/settle.rs",
         "self.table.write_intent(own).await?;",
-        "",
+        "if true { return Ok(view); }",
     ),
     Mutant(
         "rule 4: the highest level wins",

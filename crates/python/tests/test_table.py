@@ -219,7 +219,15 @@ def test_a_coroutine_is_no_deleter(written):
         calve.open(written.load()).expire(older_than="0s").apply(deleter=delete)
 
 
-def test_ctrl_c_during_the_deletes_leaves_the_rest_to_resume(written, caplog):
+@pytest.fixture
+def ctrl_c():
+    """Python's own handler. A background job has none, and PySpark leaves its own behind."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_during_the_deletes_leaves_the_rest_to_resume(written, caplog, ctrl_c):
     before, table = Before.of(written, DISK), calve.open(written.load())
 
     with pytest.raises(KeyboardInterrupt):
@@ -230,7 +238,7 @@ def test_ctrl_c_during_the_deletes_leaves_the_rest_to_resume(written, caplog):
     before.assert_expired(kept(written))
 
 
-def test_the_gil_is_free_and_ctrl_c_is_heard_while_a_server_hangs():
+def test_the_gil_is_free_and_ctrl_c_is_heard_while_a_server_hangs(ctrl_c):
     released = threading.Event()
 
     def hang(request, forward):
