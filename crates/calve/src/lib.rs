@@ -30,10 +30,8 @@ mod inventory;
 mod open;
 pub mod parse;
 mod policy;
-#[doc(hidden)]
 pub mod saved;
 mod siblings;
-#[doc(hidden)]
 pub mod sql;
 
 pub use calve_catalog::{Namespace, TableName};

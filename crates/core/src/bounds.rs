@@ -12,7 +12,6 @@ use crate::{
 /// Bounds only ever subtract, so however stale or edited they are, they cannot delete a live file.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Bounds {
     /// The table's UUID, which a v1 table may lack.
     pub table_uuid: Option<String>,
@@ -32,7 +31,6 @@ pub struct Bounds {
 
 /// A set of paths as recorded or listed, at 8 bytes each.
 #[derive(Debug, Clone, Default)]
-#[doc(hidden)]
 pub struct ShownFiles(HashSet<u64>);
 
 impl ShownFiles {
@@ -60,6 +58,7 @@ impl Bounds {
     }
 
     /// Refuses another table than the one that was planned on.
+    #[doc(hidden)]
     pub fn check_table(&self, metadata: &TableMetadata) -> Result<(), Refusal> {
         // A v1 table may gain a UUID with its next commit.
         let same_uuid = self.table_uuid.is_none() || self.table_uuid.as_deref() == metadata.uuid();
@@ -67,6 +66,7 @@ impl Bounds {
     }
 
     /// What `policy` removes from `metadata` today, as far as it is shown.
+    #[doc(hidden)]
     pub fn select(&self, metadata: &TableMetadata, policy: &RetentionPolicy) -> Result<Selection, Refusal> {
         if policy.cutoff_ms > policy.now_ms {
             return Err(Refusal::FutureCutoff);
@@ -76,12 +76,14 @@ impl Bounds {
     }
 
     /// Drops the schemas and specs that are not shown.
+    #[doc(hidden)]
     pub fn trim(&self, removal: &mut Removal) {
         removal.schema_ids.retain(|id| self.schema_ids.contains(id));
         removal.spec_ids.retain(|id| self.spec_ids.contains(id));
     }
 
     /// Keeps a dead file that is not shown.
+    #[doc(hidden)]
     pub fn judge(&self, path: &str, verdict: Verdict) -> Verdict {
         match verdict {
             Verdict::Dead if !self.files.0.contains(&fingerprint(path)) => {
@@ -92,6 +94,7 @@ impl Bounds {
     }
 
     /// Whether finishing `intent` is part of the plan. Finishing any other would turn its files into orphans.
+    #[doc(hidden)]
     pub fn covers(&self, intent: &Intent, current: &TableMetadata) -> bool {
         intent.expired(current).all(|root| self.snapshot_ids.contains(&root.snapshot.id()))
     }

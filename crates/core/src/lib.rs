@@ -38,6 +38,7 @@ mod retention;
 pub mod sweep;
 
 pub use async_trait::async_trait;
+pub use bounds::{Bounds, ShownFiles};
 pub use error::{ErrorKind, PortError};
 pub use files::{
     FileBatch, FileKind, FileRef, ManifestContent, ManifestEntries, ManifestFile, ManifestList, Manifests,
@@ -59,7 +60,6 @@ pub use sweep::{Funnel, OrphanOptions, PrefixMismatch};
 
 // For calve's own crates.
 pub use self::{
-    bounds::{Bounds, ShownFiles},
     intent::Settlement,
     key_space::KeySpace,
     limits::{check_clock, check_metadata_folder, check_same_table},

@@ -171,7 +171,6 @@ impl Table {
 
     /// Holds every expiry, cleanup and sweep to what a saved plan shows, however often it scans again.
     #[must_use]
-    #[doc(hidden)]
     pub fn within(self, bounds: Bounds) -> Self {
         Self { bounds: Some(Arc::new(bounds)), ..self }
     }
