@@ -12,7 +12,7 @@ use crate::limits::MAX_BLOCK_BYTES;
 
 /// Twice the block size of Java's writer.
 const FIRST_BUFFER_BYTES: usize = 128 << 10;
-const KEPT_BUFFER_BYTES: usize = 16 << 20;
+pub(crate) const KEPT_BUFFER_BYTES: usize = 16 << 20;
 /// Snappy's densest element turns 3 bytes into 64.
 const SNAPPY_MAX_RATIO: usize = 22;
 

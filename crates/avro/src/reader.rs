@@ -1,5 +1,6 @@
 //! The [`ManifestReader`] port over a [`Storage`].
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use calve_core::{
 };
 use calve_store::Storage;
 
+use crate::codec::KEPT_BUFFER_BYTES;
 use crate::decode::audit;
 use crate::encryption::{FileKey, Keyring};
 use crate::{decode_manifest, decode_manifest_list, pool};
@@ -47,8 +49,14 @@ impl AvroReader {
         // A hop between threads costs as much as a small manifest, so one thread reads and decodes.
         let (storage, local) = (self.storage.clone(), path.to_owned());
         pool::run(path, move || {
-            let file = storage.read_blocking(&local);
-            decode(&file.ok_or_else(|| PortError::invalid(local, "the path is not local"))??)
+            // Fresh pages for each file would cost a tenth as much as inflating it.
+            thread_local!(static KEPT: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+            let mut file = KEPT.take();
+            let decoded = storage.read_blocking(&local, &mut file).and_then(|()| decode(&file));
+            if file.capacity() <= KEPT_BUFFER_BYTES {
+                KEPT.set(file);
+            }
+            decoded
         })
         .await
     }

@@ -63,10 +63,13 @@ impl Storage {
         self.router.call(path, |remote| async move { remote.read(path).await }).await
     }
 
-    /// Like [`read`](Self::read), on the calling thread. `None` unless the file is on the local disk.
+    /// Like [`read`](Self::read), on the calling thread and into a buffer. The file must be on the local disk.
     #[doc(hidden)]
-    pub fn read_blocking(&self, path: &str) -> Option<Result<Bytes, PortError>> {
-        is_local(path).then(|| local::read(path))
+    pub fn read_blocking(&self, path: &str, content: &mut Vec<u8>) -> Result<(), PortError> {
+        if !is_local(path) {
+            return Err(PortError::invalid(path, "the path is not local"));
+        }
+        local::read_into(path, content)
     }
 
     /// Whether a file is at `path`. A folder is no file.

@@ -15,6 +15,8 @@ enum Step {
     Fixed(usize),
     PrefixedFixed(usize),
     Union(Vec<Skip>),
+    /// A union of null, which has this index, and a type that takes just the next step.
+    Optional(usize),
     /// An array whose items are this many numbers, as in `value_counts` and `split_offsets`.
     LongArray(usize),
     /// An array of an `int` and a `bytes`.
@@ -45,7 +47,17 @@ impl Skip {
             Kind::Fixed(size) => Step::Fixed(*size),
             Kind::PrefixedFixed(size) => Step::PrefixedFixed(*size),
             Kind::Bytes | Kind::String => Step::Bytes,
-            Kind::Union(branches) => Step::Union(branches.iter().map(|branch| Self::of(branch)).collect()),
+            Kind::Union(branches) => {
+                let branches: Vec<_> = branches.iter().map(|branch| Self::of(branch)).collect();
+                match Vec::from_iter(branches.iter().map(|branch| branch.0.len()))[..] {
+                    // Most of a manifest's fields. A call for each would cost as much as the skipping.
+                    [0, 1] | [1, 0] => {
+                        self.0.push(Step::Optional(usize::from(branches[1].is_empty())));
+                        return self.0.extend(branches.into_iter().flat_map(|branch| branch.0));
+                    }
+                    _ => Step::Union(branches),
+                }
+            }
             Kind::Array(item) => {
                 let item = Self::of(item);
                 match item.0[..] {
@@ -60,8 +72,9 @@ impl Skip {
                 Step::Array(item)
             }
         };
-        match (self.0.last_mut(), step) {
-            (Some(Step::Longs(count)), Step::Longs(more)) => *count += more,
+        match (&mut self.0[..], step) {
+            ([.., Step::Optional(_), _], step) => self.0.push(step),
+            ([.., Step::Longs(count)], Step::Longs(more)) => *count += more,
             (_, step) => self.0.push(step),
         }
     }
@@ -73,9 +86,22 @@ impl Skip {
         Ok(&start[..start.len() - cursor.0.len()])
     }
 
+    #[inline]
     pub(crate) fn run(&self, cursor: &mut Cursor<'_>) -> Result<()> {
-        for step in &self.0 {
+        *cursor = self.after(*cursor)?;
+        Ok(())
+    }
+
+    /// Takes the cursor by value, which keeps it in registers.
+    fn after<'a>(&self, mut cursor: Cursor<'a>) -> Result<Cursor<'a>> {
+        let mut steps = self.0.iter();
+        while let Some(step) = steps.next() {
             match step {
+                Step::Optional(null) => {
+                    if *cursor.branch(&[0, 1])? == *null {
+                        steps.next();
+                    }
+                }
                 Step::Longs(count) => cursor.skip_longs(*count)?,
                 Step::Bytes => drop(cursor.bytes()?),
                 Step::Fixed(size) => drop(cursor.fixed(*size)?),
@@ -84,12 +110,7 @@ impl Skip {
                         return Err(Damage::new("a fixed value has the wrong length"));
                     }
                 }
-                Step::Union(branches) => {
-                    let branch = cursor.branch(branches)?;
-                    if !branch.is_empty() {
-                        branch.run(cursor)?;
-                    }
-                }
+                Step::Union(branches) => cursor = cursor.branch(branches)?.after(cursor)?,
                 Step::LongArray(width) => {
                     while let count @ 1.. = cursor.block_count(false)? {
                         cursor.skip_longs(count.saturating_mul(*width))?;
@@ -103,11 +124,11 @@ impl Skip {
                 Step::Array(item) if item.is_empty() => while cursor.block_count(true)? > 0 {},
                 Step::Array(item) => {
                     while let count @ 1.. = cursor.block_count(false)? {
-                        (0..count).try_for_each(|_| item.run(cursor))?;
+                        cursor = (0..count).try_fold(cursor, |cursor, _| item.after(cursor))?;
                     }
                 }
             }
         }
-        Ok(())
+        Ok(cursor)
     }
 }

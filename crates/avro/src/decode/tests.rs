@@ -105,6 +105,26 @@ proptest! {
     }
 
     #[test]
+    fn long_maps_of_statistics_are_stepped_over_exactly(
+        pairs in vec((prop_oneof![0..64_i64, 0..5000_i64], 0..64_u32, prop_oneof![0..20_usize, 0..200_usize]), 1..80),
+        null_first: bool,
+    ) {
+        let count = |&(key, shift, _): &(i64, u32, usize)| [long(key), long(i64::MAX >> shift)].concat();
+        let bound = |&(key, shift, size): &(i64, u32, usize)| [long(key), long(size as i64), vec![shift as u8 * 4; size]].concat();
+        for (value, items) in [("long", Vec::from_iter(pairs.iter().flat_map(count))), ("bytes", pairs.iter().flat_map(bound).collect())] {
+            let pair = record("pair", vec![field(7, "key", json!("int")), field(8, "value", json!(value))]);
+            let map = json!({"type": "array", "items": pair});
+            let ty = if null_first { json!(["null", map]) } else { json!([map, "null"]) };
+            let encoded = [long(null_first.into()), long(pairs.len() as i64), items, long(0)].concat();
+            prop_assert_eq!(decoded(&with_extra(ty.clone(), &encoded)), only_a());
+            prop_assert_eq!(decoded(&with_extra(ty.clone(), &long((!null_first).into()))), only_a());
+            for cut in [encoded.len() / 2, encoded.len() - 2, encoded.len() - 1] {
+                prop_assert!(decoded(&with_extra(ty.clone(), &encoded[..cut])).is_err());
+            }
+        }
+    }
+
+    #[test]
     fn reads_the_list_rows_that_were_written(
         rows in vec(("[a-z/]{1,90}", 0..i64::MAX, any::<i32>(), 0..2, any::<[Option<u16>; 2]>(), any::<Option<Vec<u8>>>()), 0..6),
         codec in select(codecs().to_vec()),

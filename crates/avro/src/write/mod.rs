@@ -83,8 +83,8 @@ impl ManifestWriter for AvroWriter {
         let (storage, owned) = (self.storage.clone(), job.clone());
         let outputs = pool::run(name, move || {
             let files = fetched.into_iter().zip(&owned.inputs).map(|(file, row)| {
-                let file = file.map(Ok).or_else(|| storage.read_blocking(&row.path));
-                file.ok_or_else(|| PortError::invalid(&row.path, "the path is not local"))?
+                let mut local = Vec::new();
+                file.map_or_else(|| storage.read_blocking(&row.path, &mut local).map(|()| local.into()), Ok)
             });
             bin::merge(&owned, files.collect::<Result<_, _>>()?)
         });

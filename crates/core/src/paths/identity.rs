@@ -68,6 +68,7 @@ pub struct PathRules {
 }
 
 impl PathRules {
+    #[inline]
     pub(crate) fn store<'a>(&self, location: &Location<'a>) -> Store<'a> {
         let scheme = replace(lower_case(location.scheme), &self.equal_schemes);
         let mut authority = replace(lower_case(location.authority), &self.equal_authorities);
@@ -166,6 +167,7 @@ impl PathRules {
     }
 }
 
+#[inline]
 fn lower_case(text: &str) -> Cow<'_, str> {
     if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
         text.to_ascii_lowercase().into()
@@ -174,6 +176,7 @@ fn lower_case(text: &str) -> Cow<'_, str> {
     }
 }
 
+#[inline]
 fn replace<'a>(text: Cow<'a, str>, pairs: &[(String, String)]) -> Cow<'a, str> {
     let pair = pairs.iter().find(|(from, _)| from.eq_ignore_ascii_case(&text));
     pair.map_or(text, |(_, to)| to.to_ascii_lowercase().into())

@@ -21,6 +21,7 @@ pub struct Location<'a> {
 
 impl<'a> Location<'a> {
     /// Splits `text`. Any text is a location.
+    #[inline]
     pub fn parse(text: &'a str) -> Self {
         let in_scheme = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.');
         let (scheme, rest) = text.split_at(text.bytes().take_while(in_scheme).count());
@@ -30,7 +31,7 @@ impl<'a> Location<'a> {
         let Some(rest) = rest.strip_prefix("://") else {
             return Self { scheme, authority: "", path: &rest[1..] };
         };
-        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        let (authority, path) = rest.split_at(rest.bytes().take_while(|byte| *byte != b'/').count());
         if scheme.eq_ignore_ascii_case("file") && !authority.is_empty() {
             // pyiceberg writes `file://a/b` for the relative path `a/b`.
             let path = if authority == "localhost" { path } else { rest };
@@ -52,7 +53,10 @@ impl<'a> Location<'a> {
     /// The path without outer slashes, empty segments, `.` or `..`.
     pub(crate) fn loose_path(&self) -> Cow<'a, str> {
         let path = self.path.trim_matches('/');
-        if !path.starts_with('.') && !path.contains("//") && !path.contains("/.") {
+        // Without an early exit this vectorises. It runs for every path of a table.
+        let pairs = path.as_bytes().iter().zip(path.as_bytes().get(1..).unwrap_or_default());
+        let is_untidy = pairs.fold(false, |found, (&a, &b)| found | (a == b'/') & matches!(b, b'/' | b'.'));
+        if !is_untidy && !path.starts_with('.') {
             return Cow::Borrowed(path);
         }
         let mut segments = Vec::new();

@@ -26,15 +26,20 @@ pub(crate) async fn off_reactor<T: Send + 'static>(
 }
 
 pub(crate) fn read(path: &str) -> Result<Bytes, PortError> {
+    let mut content = Vec::new();
+    read_into(path, &mut content).map(|()| content.into())
+}
+
+pub(crate) fn read_into(path: &str, content: &mut Vec<u8>) -> Result<(), PortError> {
     let failed = |error| port_error(path, &error);
     let file = File::open(on_disk(path)).map_err(failed)?;
     let bytes = file.metadata().map_err(failed)?.len();
     check_size(path, bytes)?;
-    let mut content = Vec::with_capacity(bytes as usize);
+    content.clear();
+    content.reserve_exact(bytes as usize);
     // A device has no length, and may have no end.
-    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut content).map_err(failed)?;
-    check_size(path, content.len() as u64)?;
-    Ok(content.into())
+    file.take(MAX_FILE_BYTES + 1).read_to_end(content).map_err(failed)?;
+    check_size(path, content.len() as u64)
 }
 
 pub(crate) fn exists(path: &str) -> Result<bool, PortError> {
