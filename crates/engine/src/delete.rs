@@ -116,20 +116,25 @@ where
     ///
     /// A failed delete never stops its tier, but holds back the later ones: they are the way to the file.
     pub(crate) async fn run(mut self, mut live: Live) -> Result<(), Error> {
-        if let (Some(cluster), Some(stored)) = (self.table.cluster(), self.scan.garbage.stored.clone()) {
-            return self.run_on(cluster, &stored, live).await;
-        }
+        let stored = self.scan.garbage.stored.clone();
+        let on_cluster = self.table.cluster().zip(stored.as_ref());
         let mut result = Ok(());
         let mut window = self.table.concurrency.min(MOST_BATCHES_IN_FLIGHT);
         for tier in Tier::ALL {
+            // What is left of the tier: here from chunk `next` on, and on a cluster the `pending` chunks.
             let mut next = 0;
+            let mut pending = on_cluster.map(|(_, stored)| stored.chunks_of(tier)).unwrap_or_default();
             let is_open = self.deletions.failed.count == 0;
+            if let Some((cluster, stored)) = on_cluster.filter(|_| is_open && result.is_ok()) {
+                result = self.delete_on(cluster, stored, &mut live, tier, &mut pending).await;
+            }
             while is_open && result.is_ok() && next < self.scan.garbage.tier(tier).chunk_count() {
                 result = self.round(&mut live, tier, &mut next, &mut window).await;
             }
             if result.is_err() && self.deletions.is_empty() {
                 return result;
             }
+            pending.values().for_each(|chunk| self.deletions.keep(&KeptReason::HeldBack, chunk.files));
             for index in next..self.scan.garbage.tier(tier).chunk_count() {
                 for file in self.scan.garbage.tier(tier).chunk(index)?.iter() {
                     self.deletions.record(self.table, file, Outcome::Kept(&KeptReason::HeldBack));
@@ -137,6 +142,9 @@ where
             }
         }
         for kept in self.scan.garbage.kept() {
+            if on_cluster.is_some() {
+                self.deletions.keep(kept.reason(), kept.tally());
+            }
             for file in kept.files() {
                 self.deletions.record(self.table, file?.as_ref(), Outcome::Kept(kept.reason()));
             }

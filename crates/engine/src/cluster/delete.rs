@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use calve_core::planner::Tier;
-use calve_core::{ErrorKind, KeptReason, PortError, Tally};
+use calve_core::{ErrorKind, PortError, Tally};
 
 use super::messages::{ChunkNote, DeleteReceipt, Terms, Work, decode};
 use super::{Cluster, Job, Stored};
@@ -13,38 +13,23 @@ use crate::{Deletions, Error, Phase};
 /// On a busy cluster, a job may only start when its permit has lapsed.
 const MOST_IDLE_JOBS: usize = 3;
 
+impl Stored {
+    /// By digest.
+    pub(crate) fn chunks_of(&self, tier: Tier) -> HashMap<u64, &ChunkNote> {
+        self.chunks.iter().filter(|chunk| chunk.tier == tier).map(|chunk| (chunk.digest, chunk)).collect()
+    }
+}
+
 impl<Reload, Loading> Deleting<'_, Reload>
 where
     Reload: Fn() -> Loading,
     Loading: Future<Output = Result<Live, Error>>,
 {
-    /// [`run`](Self::run), for garbage that `cluster` holds.
-    pub(crate) async fn run_on(
-        mut self,
-        cluster: &dyn Cluster,
-        stored: &Stored,
-        mut live: Live,
-    ) -> Result<(), Error> {
-        let mut result = Ok(());
-        for tier in Tier::ALL {
-            let chunks = stored.chunks.iter().filter(|chunk| chunk.tier == tier);
-            let mut pending: HashMap<_, _> = chunks.map(|chunk| (chunk.digest, chunk)).collect();
-            if result.is_ok() && self.deletions.failed.count == 0 {
-                result = self.delete_tier(cluster, stored.id, &mut live, tier, &mut pending).await;
-            }
-            if result.is_err() && self.deletions.is_empty() {
-                return result;
-            }
-            pending.values().for_each(|chunk| self.deletions.keep(&KeptReason::HeldBack, chunk.files));
-        }
-        self.scan.garbage.kept().iter().for_each(|kept| self.deletions.keep(kept.reason(), kept.tally()));
-        result
-    }
-
-    async fn delete_tier(
+    /// Deletes the `pending` chunks of `tier`, which `cluster` holds.
+    pub(crate) async fn delete_on(
         &mut self,
         cluster: &dyn Cluster,
-        garbage: u64,
+        stored: &Stored,
         live: &mut Live,
         tier: Tier,
         pending: &mut HashMap<u64, &ChunkNote>,
@@ -65,7 +50,7 @@ where
             let shards = BTreeSet::from_iter(pending.values().map(|chunk| chunk.shard)).into_iter().collect();
             let job = Job::Delete {
                 terms: Terms::encode(self.table, self.table.concurrency, work)?,
-                garbage,
+                garbage: stored.id,
                 shards,
             };
             self.table.observer.start(Phase::Delete, None);

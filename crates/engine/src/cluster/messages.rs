@@ -147,13 +147,13 @@ pub(super) struct Chunk {
 
 /// All that the driver knows of a dead chunk.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct ChunkNote {
+pub(crate) struct ChunkNote {
     /// Of its bytes. A chunk that the cluster computed again has another, unless it is the same.
     pub(super) digest: u64,
     /// Set by the driver.
     pub(super) shard: usize,
     pub(super) tier: Tier,
-    pub(super) files: Tally,
+    pub(crate) files: Tally,
 }
 
 #[derive(Serialize, Deserialize)]
