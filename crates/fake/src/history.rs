@@ -89,7 +89,7 @@ fn spell(path: &str, variant: u8) -> String {
     match variant % 4 {
         0 => key.replacen("s3:", "s3a:", 1),
         1 => key.replacen("/data/", "//data/", 1),
-        _ => key,
+        _ => key.into_owned(),
     }
 }
 

@@ -31,15 +31,22 @@ fn page(state: &State, prefix: &str, delimiter: Option<&str>, after: &str) -> (L
     let intents =
         state.journal.values().map(|entry| (&entry.path, entry.content.len() as u64, entry.modified_ms));
 
-    let mut names = std::collections::BTreeMap::new();
+    let mut names: Vec<(&str, _)> = Vec::new();
     for (path, bytes, modified_ms) in objects.chain(intents) {
-        let Some(name) = path.strip_prefix(&folder) else { continue };
-        match delimiter.and_then(|delimiter| Some(name.find(delimiter)? + delimiter.len())) {
-            Some(end) => names.insert(&name[..end], None),
-            None => names.insert(name, Some((bytes, modified_ms))),
+        let Some(name) = path.strip_prefix(&*folder) else { continue };
+        let (name, file) = match delimiter.and_then(|delimiter| Some(name.find(delimiter)? + delimiter.len()))
+        {
+            Some(end) => (&name[..end], None),
+            None => (name, Some((bytes, modified_ms))),
         };
+        if name > after
+            && names.get(PAGE_SIZE - 1).is_none_or(|(last, _)| name < *last)
+            && let Err(at) = names.binary_search_by_key(&name, |(name, _)| name)
+        {
+            names.insert(at, (name, file));
+            names.truncate(PAGE_SIZE);
+        }
     }
-    let names: Vec<_> = names.into_iter().filter(|(name, _)| *name > after).take(PAGE_SIZE).collect();
     let mut page = ListPage::default();
     for (name, file) in &names {
         match *file {

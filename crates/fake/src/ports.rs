@@ -122,7 +122,7 @@ impl FileDeleter for FakeTable {
         for path in batch.paths() {
             let fault = self.enter(|| Call::Delete(path.clone())).await;
             outcomes.push(Fault::before(fault, path).and_then(|()| {
-                if let Some(object) = self.state().objects.get_mut(&object_key(path)) {
+                if let Some(object) = self.state().objects.get_mut(&*object_key(path)) {
                     object.exists = false;
                 }
                 Fault::after(fault, path)

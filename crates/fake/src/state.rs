@@ -1,10 +1,12 @@
 //! The fake's store and catalog, behind one lock.
 
-use std::collections::{BTreeMap, HashMap};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use calve_core::{
     Change, Commit, CommitOutcome, FileKind, JournalEntry, ManifestFile, Snapshot, SnapshotId, TableMetadata,
 };
+use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use crate::version::Version;
@@ -39,7 +41,7 @@ pub(crate) struct Object {
 
 #[derive(Debug)]
 pub(crate) struct State {
-    pub(crate) objects: IndexMap<String, Object>,
+    pub(crate) objects: IndexMap<String, Object, foldhash::fast::RandomState>,
     pub(crate) versions: Vec<Version>,
     rendered: Option<TableMetadata>,
     /// The positions in `objects` of all that each snapshot ever written reaches, statistics aside.
@@ -57,21 +59,24 @@ pub(crate) struct State {
 }
 
 /// The object that `path` names. Like some real stores, this one collapses double slashes.
-pub(crate) fn object_key(path: &str) -> String {
+pub(crate) fn object_key(path: &str) -> Cow<'_, str> {
+    if path.strip_prefix("s3://").is_some_and(|rest| !rest.contains("//")) {
+        return path.into();
+    }
     match path.split_once("://") {
-        Some(("s3" | "s3a" | "s3n", rest)) => format!("s3://{}", rest.replace("//", "/")),
-        _ => path.to_owned(),
+        Some(("s3" | "s3a" | "s3n", rest)) => format!("s3://{}", rest.replace("//", "/")).into(),
+        _ => path.into(),
     }
 }
 
 impl State {
     pub(crate) fn new(seed: u64) -> Self {
         let mut state = Self {
-            objects: IndexMap::new(),
+            objects: IndexMap::default(),
             versions: Vec::new(),
             rendered: None,
-            reach: HashMap::new(),
-            added_by: HashMap::new(),
+            reach: HashMap::default(),
+            added_by: HashMap::default(),
             journal: BTreeMap::new(),
             delayed: Vec::new(),
             drops_refs: false,
@@ -114,13 +119,15 @@ impl State {
     }
 
     pub(crate) fn put(&mut self, path: &str, content: Content, bytes: u64) {
-        self.objects
-            .insert(object_key(path), Object { content, bytes, modified_ms: self.now_ms, exists: true });
+        self.objects.insert(
+            object_key(path).into_owned(),
+            Object { content, bytes, modified_ms: self.now_ms, exists: true },
+        );
     }
 
     /// What was written at `path`, even if it is gone.
     pub(crate) fn written(&self, path: &str) -> Option<&Object> {
-        self.objects.get(&object_key(path))
+        self.objects.get(&*object_key(path))
     }
 
     pub(crate) fn rows(&self, snapshot: &Snapshot) -> Vec<ManifestFile> {
@@ -147,8 +154,9 @@ impl State {
             .flat_map(|manifest| self.live_entries(manifest))
             .map(|entry| entry.path.as_str());
         let paths = snapshot.manifest_list().into_iter().chain(manifests).chain(content);
-        let reach =
-            paths.map(|path| self.objects.get_index_of(&object_key(path)).expect("it was written")).collect();
+        let reach = paths
+            .map(|path| self.objects.get_index_of(&*object_key(path)).expect("it was written"))
+            .collect();
         self.reach.insert(snapshot.id(), reach);
         for row in rows {
             self.added_by.entry(row.path).or_insert(snapshot.id());

@@ -184,7 +184,7 @@ impl FakeTable {
 
     /// The stored path of a file, in the one spelling that [`files`](Self::files) uses.
     pub fn path(&self, name: &str) -> String {
-        object_key(&full_path(name))
+        object_key(&full_path(name)).into_owned()
     }
 
     /// Whether a file is in the store.
@@ -209,7 +209,7 @@ impl FakeTable {
                 state.reach[&id].iter().filter_map(|&at| Some(state.objects.get_index(at)?.0.clone())),
             );
             let statistics = state.current().statistics.iter().filter(|entry| entry.0 == id);
-            files.extend(statistics.map(|entry| object_key(&entry.1)));
+            files.extend(statistics.map(|entry| object_key(&entry.1).into_owned()));
         }
         files
     }

@@ -62,7 +62,7 @@ impl Write {
 
     /// Marks one live entry of the file as DELETED.
     pub fn remove(mut self, name: &str) -> Self {
-        self.removed.push(object_key(&full_path(name)));
+        self.removed.push(object_key(&full_path(name)).into_owned());
         self
     }
 

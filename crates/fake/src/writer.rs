@@ -78,7 +78,7 @@ impl ManifestWriter for FakeTable {
 
     async fn discard(&self, path: &str) -> Result<(), PortError> {
         let delete = |state: &mut State, _| {
-            state.objects.entry(object_key(path)).and_modify(|object| object.exists = false);
+            state.objects.entry(object_key(path).into_owned()).and_modify(|object| object.exists = false);
             Ok(())
         };
         self.call(path, || Call::Delete(path.to_owned()), delete).await
