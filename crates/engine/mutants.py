@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 PROPERTIES = ["-p", "calve-engine", "--test", "engine", "properties::"]
 SIMULATION = ["-p", "calve-engine", "--test", "engine", "simulation::retained"]
+OVERTAKING = ["-p", "calve-engine", "--test", "engine", "simulation::overtaking"]
 CATALOG = ["-p", "calve-catalog", "--lib", "folder::"]
 
 
@@ -177,7 +178,7 @@ MUTANTS = [
     ),
     Mutant(
         "rule 5: intents are listed before the table is loaded",
-        SIMULATION,
+        OVERTAKING,
         "engine/src/view.rs",
         "let loaded_ms = self.clock.now_ms();",
         "let loaded_ms = self.clock.now_ms();"

@@ -7,6 +7,7 @@ mod bounds;
 mod cluster;
 mod expiry;
 mod inspect;
+mod intents;
 mod maintain;
 mod mocks;
 mod orphans;

@@ -1,13 +1,13 @@
 //! One scripted test for each race, crash and fault of the expiry protocol.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use calve_core::{
-    CleanupLevel, ErrorKind, IntentProblem, IntentState, Journal, KeptReason, MetadataSource, PathRules,
-    PortError, Refusal, TableMetadata,
+    ErrorKind, IntentProblem, IntentState, Journal, KeptReason, MetadataSource, PortError, Refusal,
+    TableMetadata,
 };
-use calve_engine::{Cancel, Error, ExpireOptions, Status};
+use calve_engine::{Cancel, Error, Status};
 use calve_fake::{Call, FakeTable, Fault, Write};
 use calve_recorder::RecordingDeleter;
 use futures::executor::block_on;
@@ -16,35 +16,6 @@ use crate::support::*;
 
 fn is_commit(call: &Call) -> bool {
     *call == Call::Commit
-}
-
-fn is_delete(call: &Call) -> bool {
-    matches!(call, Call::Delete(_))
-}
-
-fn with_grace() -> ExpireOptions {
-    let mut options = everything();
-    options.grace = HOUR;
-    options
-}
-
-fn die_before_commit(fake: &FakeTable, options: ExpireOptions) {
-    let intents = fake.intent_ids().len();
-    assert!(crash_when(run_expiry(wire(fake), options), || fake.intent_ids().len() > intents));
-}
-
-/// Runs `act` at the run's first load after its commit.
-fn after_commit(fake: &FakeTable, act: impl Fn(&FakeTable) + Send + Sync + 'static) -> FakeTable {
-    let (plain, count) = (fake.clone(), fake.snapshot_ids().len());
-    on_call(
-        fake,
-        move |call| *call == Call::Load && plain.snapshot_ids().len() < count,
-        1,
-        move |fake| {
-            act(fake);
-            None
-        },
-    )
 }
 
 #[test]
@@ -341,149 +312,6 @@ fn h26_only_throttled_keys_are_sent_again_after_a_wait() {
     assert_eq!((tries("a"), tries("b"), report.cleanup.deletions.deleted.total().count), (4, 1, 4));
     assert!(calve_core::Clock::now_ms(&fake) - started_ms >= 200 + 400 + 800, "on the fake's clock");
     assert_clean(&fake);
-}
-
-#[test]
-fn two_collectors_that_each_counted_the_others_snapshot_leave_no_shared_file() {
-    let fake = FakeTable::new();
-    let first = fake.write(Write::main().add("shared"));
-    let second = fake.write(Write::main());
-    fake.write(Write::main().remove("shared"));
-    let plans = [first, second].map(|id| block_on(wire(&fake).expire(&only(&[id]))).unwrap());
-    plans.into_iter().for_each(|plan| _ = block_on(plan.apply()).unwrap());
-    assert_clean(&fake);
-}
-
-#[test]
-fn an_uncommitted_intent_stays_for_a_day_and_its_author_writes_it_again() {
-    let (fake, ..) = overwritten();
-    let stalled = before_commit(&fake, |fake| {
-        let resume_elsewhere = || std::thread::scope(|scope| scope.spawn(|| resume(fake)).join().unwrap());
-        fake.advance(23 * HOUR);
-        assert_eq!(resume_elsewhere().pending.len(), 1);
-        fake.advance(2 * HOUR);
-        assert_eq!(resume_elsewhere().finished_intents.len(), 1);
-    });
-    expire(&stalled, &everything()).unwrap();
-    assert_clean(&fake);
-}
-
-#[test]
-fn the_lowest_level_and_the_latest_deadline_win() {
-    let (fake, first, _) = overwritten();
-    fake.write(Write::main());
-    die_before_commit(&fake, everything());
-    let mut careful = only(&[first]);
-    careful.cleanup = CleanupLevel::None;
-    expire(&fake, &careful).unwrap();
-    for _ in 0..2 {
-        resume(&fake);
-        fake.advance(2 * DAY);
-    }
-    assert_eq!((fake.damage(&[first]), fake.intent_ids().len()), (None, 0));
-
-    let (fake, first, _) = overwritten();
-    die_before_commit(&fake, with_grace());
-    assert_eq!(expire(&fake, &everything()).unwrap().status(), Status::Deferred);
-    assert_eq!(fake.damage(&[first]), None);
-}
-
-#[test]
-fn a_late_intent_that_puts_a_snapshot_back_in_grace_strands_no_shared_file() {
-    let fake = FakeTable::new();
-    let first = fake.write(Write::main().add("shared"));
-    let second = fake.write(Write::main().merging());
-    fake.write(Write::main().remove("shared"));
-    let graced = |id| {
-        let mut options = only(&[id]);
-        options.grace = HOUR;
-        options
-    };
-    let late = Mutex::new(Some(block_on(wire(&fake).expire(&graced(second))).unwrap()));
-    expire(&fake, &graced(first)).unwrap();
-    let overtaken = on_call(&fake, is_delete, 1, move |fake| {
-        fake.advance(2 * HOUR);
-        let late = late.lock().unwrap().take().unwrap();
-        std::thread::spawn(|| block_on(late.apply()).unwrap()).join().unwrap();
-        None
-    });
-
-    expire(&overtaken, &only(&[second])).unwrap();
-
-    fake.advance(2 * HOUR);
-    resume(&fake);
-    assert_clean(&fake);
-}
-
-#[test]
-fn a_snapshot_that_is_newer_than_the_load_is_not_taken_for_expired() {
-    let (fake, ..) = overwritten();
-    let overtaken = on_call(
-        &fake,
-        |call| *call == Call::ReadJournal,
-        1,
-        |fake| {
-            let staged = fake.write(Write::staged().add("staged"));
-            die_before_commit(fake, only(&[staged]));
-            None
-        },
-    );
-    let plan = block_on(wire(&overtaken).resume(&Default::default())).unwrap();
-    assert_eq!((plan.intents()[0].state, plan.garbage().totals().total().count), (IntentState::Waiting, 0));
-}
-
-#[test]
-fn an_intent_grants_no_rights() {
-    let fake = FakeTable::new();
-    fake.write(Write::main().add("s3://bucket/extra/f"));
-    fake.write(Write::main().remove("s3://bucket/extra/f"));
-    let mut rules = PathRules::default();
-    rules.allowed_roots = vec!["s3://bucket/extra".into()];
-    let allowed = wire(&fake).with_path_rules(rules);
-    block_on(run_expiry(allowed.clone(), with_grace())).unwrap();
-    fake.advance(2 * HOUR);
-    let before = fake.files();
-
-    assert_eq!(resume(&fake).pending[0].state, IntentState::NeedsRights);
-    assert_eq!(fake.files(), before);
-
-    block_on(run_resume(allowed)).unwrap();
-    assert_clean(&fake);
-}
-
-#[test]
-fn a_resume_checks_gc_enabled_again() {
-    let (fake, first, _) = overwritten();
-    expire(&fake, &with_grace()).unwrap();
-    fake.set_property("gc.enabled", "false");
-    fake.advance(2 * HOUR);
-    assert_eq!((resume(&fake).pending[0].state, fake.damage(&[first])), (IntentState::GcDisabled, None));
-}
-
-#[test]
-fn an_intent_that_is_damaged_or_newer_is_reported_and_never_acted_on() {
-    let edits: [fn(String) -> String; 3] = [
-        |json| json[..json.len() / 2].to_owned(),
-        |json| json.replace("\"level\":\"all\"", "\"level\":\"metadata\""),
-        |json| json.replace("\"version\":1", "\"version\":2"),
-    ];
-    for edit in edits {
-        let (fake, first, _) = overwritten();
-        expire(&fake, &with_grace()).unwrap();
-        let entry = block_on(fake.entries()).unwrap().remove(0);
-        block_on(Journal::write(
-            &fake,
-            &entry.id,
-            edit(String::from_utf8(entry.content).unwrap()).as_bytes(),
-        ))
-        .unwrap();
-        fake.advance(2 * DAY);
-
-        let report = resume(&fake);
-
-        assert_eq!((report.status(), report.pending[0].state), (Status::Incomplete, IntentState::Unusable));
-        assert_eq!((fake.damage(&[first]), fake.intent_ids()), (None, vec![entry.id]));
-    }
 }
 
 #[test]

@@ -100,6 +100,35 @@ pub(crate) fn before_commit(fake: &FakeTable, act: impl Fn(&FakeTable) + Send + 
     )
 }
 
+pub(crate) fn is_delete(call: &Call) -> bool {
+    matches!(call, Call::Delete(_))
+}
+
+pub(crate) fn with_grace() -> ExpireOptions {
+    let mut options = everything();
+    options.grace = HOUR;
+    options
+}
+
+pub(crate) fn die_before_commit(fake: &FakeTable, options: ExpireOptions) {
+    let intents = fake.intent_ids().len();
+    assert!(crash_when(run_expiry(wire(fake), options), || fake.intent_ids().len() > intents));
+}
+
+/// Runs `act` at the run's first load after its commit.
+pub(crate) fn after_commit(fake: &FakeTable, act: impl Fn(&FakeTable) + Send + Sync + 'static) -> FakeTable {
+    let (plain, count) = (fake.clone(), fake.snapshot_ids().len());
+    on_call(
+        fake,
+        move |call| *call == Call::Load && plain.snapshot_ids().len() < count,
+        1,
+        move |fake| {
+            act(fake);
+            None
+        },
+    )
+}
+
 /// The table through ports that log their calls.
 pub(crate) fn logged(fake: &FakeTable) -> (FakeTable, Arc<Mutex<Vec<Call>>>) {
     let calls = Arc::new(Mutex::new(Vec::new()));

@@ -3,6 +3,7 @@
 //! `CALVE_SEEDS=17..18 cargo test -p calve-engine --test engine simulation` replays and traces a seed.
 
 mod collector;
+mod overtaking;
 mod promises;
 mod unclosable;
 mod world;
