@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use calve::{Clock, Cutoff, Limits, OpenOptions, PathMap, PortError, SystemClock};
+use calve::{Clock, Cutoff, Limits, OpenOptions, PathMap, PortError, Retention, SystemClock};
 use clap::{Args, Parser};
 
 use crate::commands::Command;
@@ -95,6 +95,28 @@ impl AccessArgs {
         options.concurrency = self.concurrency.map(usize::from);
         options.memory_limit = self.memory_limit;
         Ok(options)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct RetentionArgs {
+    /// An age such as 7d or a UTC time such as 2024-06-01 [default: the table's setting, or 5d]
+    #[arg(long, value_name = "WHEN", value_parser = when)]
+    older_than: Option<Cutoff>,
+    /// Snapshots that each branch keeps at any age [default: the table's setting, or 1]
+    #[arg(long, value_name = "N", value_parser = at_least_one)]
+    retain_last: Option<u64>,
+    /// Keep a Flink or Kafka Connect writer's newest bookmark while it is this young [default: 7d]
+    #[arg(long, value_name = "AGE", value_parser = age)]
+    writer_pin: Option<Duration>,
+}
+
+impl RetentionArgs {
+    pub(crate) fn retention(&self) -> Retention {
+        let mut retention = Retention::default();
+        (retention.older_than, retention.retain_last) = (self.older_than, self.retain_last);
+        retention.writer_pin = self.writer_pin.unwrap_or(retention.writer_pin);
+        retention
     }
 }
 

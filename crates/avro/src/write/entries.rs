@@ -97,24 +97,23 @@ impl EntrySchema {
             longs: [status, snapshot_id, sequence, file_sequence, first_row_id, content, records],
             bytes: [],
         } = self.header.read(&mut { *cursor })?;
-        let header = EntryHeader {
-            status: match status {
-                Some(0) => EntryStatus::Existing,
-                Some(1) => EntryStatus::Added,
-                Some(2) => EntryStatus::Deleted,
-                _ => return Err(bad_value("status", status)),
-            },
-            snapshot_id: snapshot_id.map(SnapshotId),
-            sequence_number: if format_version > 1 { sequence } else { Some(0) },
-            file_sequence_number: if format_version > 1 { file_sequence } else { Some(0) },
-            first_row_id: first_row_id.filter(|_| format_version > 2),
-            content: match content {
-                None | Some(0) => ManifestContent::Data,
-                Some(1 | 2) => ManifestContent::Deletes,
-                _ => return Err(bad_value("content", content)),
-            },
-            record_count: count(records, "record_count")?.ok_or_else(|| bad_value("record_count", None))?,
+        let status = match status {
+            Some(0) => EntryStatus::Existing,
+            Some(1) => EntryStatus::Added,
+            Some(2) => EntryStatus::Deleted,
+            _ => return Err(bad_value("status", status)),
         };
+        let content = match content {
+            None | Some(0) => ManifestContent::Data,
+            Some(1 | 2) => ManifestContent::Deletes,
+            _ => return Err(bad_value("content", content)),
+        };
+        let records = count(records, "record_count")?.ok_or_else(|| bad_value("record_count", None))?;
+        let mut header = EntryHeader::new(status, content, records);
+        header.snapshot_id = snapshot_id.map(SnapshotId);
+        header.sequence_number = if format_version > 1 { sequence } else { Some(0) };
+        header.file_sequence_number = if format_version > 1 { file_sequence } else { Some(0) };
+        header.first_row_id = first_row_id.filter(|_| format_version > 2);
         Ok((header, self.leaves.iter().map(|leaf| leaf.skip.take(cursor)).collect::<Result<_>>()?))
     }
 }

@@ -33,6 +33,7 @@ pub use write::{save_expiry, save_sweep};
 ///
 /// None of them can make a live file look dead: those are [grants](Grant), which a file never gives.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub enum Operation {
     /// An expiry.
     Expire(ExpireOptions),

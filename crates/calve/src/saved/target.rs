@@ -41,6 +41,7 @@ impl Target {
 ///
 /// A plan only names those that it was made with. Whoever applies it has to give them.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Grant {
     /// The flag, such as `--allow-root`.
     pub flag: String,

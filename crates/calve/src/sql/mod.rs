@@ -23,6 +23,7 @@ use crate::{Catalog, Namespace, OpenOptions, TableName};
 
 /// What a statement does.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub enum Procedure {
     /// `expire_snapshots`, or `EXPIRE SNAPSHOTS`.
     ExpireSnapshots(ExpireOptions),

@@ -82,6 +82,7 @@ impl Apply {
                     None => table.orphans(&options).await?,
                 })
             }
+            _ => return Err(Failure::new(Exit::Usage, "this command cannot apply such a plan")),
         };
         let mut output = Planned::new(name, table, watcher, plan).conclude(self.consent.yes).await?;
         output.lines.insert(0, format!("Plan       {}", self.file.display()));

@@ -1,11 +1,11 @@
 use std::time::Duration;
 
 use calve::saved::{Grant, Target};
-use calve::{CleanupLevel, Cutoff, ExpireOptions, ExpiryPlan, Removal, SnapshotId, Strategy, Table};
+use calve::{CleanupLevel, ExpireOptions, ExpiryPlan, Removal, SnapshotId, Strategy, Table};
 use clap::{Args, ValueEnum};
 
 use super::apply;
-use crate::args::{self, ConsentArgs, LimitArgs, ListArgs, SaveArgs, TableArgs};
+use crate::args::{self, ConsentArgs, LimitArgs, ListArgs, RetentionArgs, SaveArgs, TableArgs};
 use crate::failure::Failure;
 use crate::output::Output;
 use crate::planned::{Plan, Planned};
@@ -21,12 +21,8 @@ Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Expire {
-    /// An age such as 7d or a UTC time such as 2024-06-01 [default: the table's setting, or 5d]
-    #[arg(long, value_name = "WHEN", value_parser = args::when)]
-    older_than: Option<Cutoff>,
-    /// Snapshots that each branch keeps at any age [default: the table's setting, or 1]
-    #[arg(long, value_name = "N", value_parser = args::at_least_one)]
-    retain_last: Option<u64>,
+    #[command(flatten)]
+    retention: RetentionArgs,
     /// Also expire this snapshot, at any age
     #[arg(long, value_name = "ID", value_delimiter = ',', allow_negative_numbers = true)]
     snapshot_id: Vec<i64>,
@@ -39,9 +35,6 @@ pub(crate) struct Expire {
     /// Commit now, and leave the files to a run at least this much later
     #[arg(long, value_name = "AGE", value_parser = args::age)]
     grace: Option<Duration>,
-    /// Keep a Flink or Kafka Connect writer's newest bookmark while it is this young [default: 7d]
-    #[arg(long, value_name = "AGE", value_parser = args::age)]
-    writer_pin: Option<Duration>,
     /// Also remove unused schemas and partition specs
     #[arg(long)]
     clean_expired_metadata: bool,
@@ -114,10 +107,8 @@ impl Expire {
 
     fn options(&self) -> ExpireOptions {
         let mut options = ExpireOptions::default();
-        options.retention.older_than = self.older_than;
-        options.retention.retain_last = self.retain_last;
+        options.retention = self.retention.retention();
         options.retention.snapshot_ids = self.snapshot_id.iter().copied().map(SnapshotId).collect();
-        options.retention.writer_pin = self.writer_pin.unwrap_or(options.retention.writer_pin);
         options.cleanup = match self.cleanup {
             Level::None => CleanupLevel::None,
             Level::Metadata => CleanupLevel::Metadata,

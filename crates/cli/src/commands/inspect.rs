@@ -1,39 +1,15 @@
 //! The four commands that only read.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use calve::{AuditOptions, Cutoff, Retention, Table};
+use calve::{AuditOptions, Cutoff, Table};
 use clap::Args;
 
-use crate::args::{self, TableArgs};
+use crate::args::{self, RetentionArgs, TableArgs};
 use crate::failure::{Exit, Failure};
 use crate::output::Output;
 use crate::render::{self, advice::Advice};
 use crate::session::Session;
-
-#[derive(Args)]
-#[command(next_help_heading = "Retention, as given to `expire`")]
-struct RetentionArgs {
-    /// An age such as 7d or a UTC time such as 2024-06-01 [default: the table's setting, or 5d]
-    #[arg(long, value_name = "WHEN", value_parser = args::when)]
-    older_than: Option<Cutoff>,
-    /// Snapshots that each branch keeps at any age [default: the table's setting, or 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    retain_last: Option<u64>,
-    /// How long a Flink or Kafka Connect writer's newest bookmark is kept [default: 7d]
-    #[arg(long, value_name = "AGE", value_parser = args::age)]
-    writer_pin: Option<Duration>,
-}
-
-impl RetentionArgs {
-    fn retention(&self) -> Retention {
-        let mut retention = Retention::default();
-        (retention.older_than, retention.retain_last) = (self.older_than, self.retain_last);
-        retention.writer_pin = self.writer_pin.unwrap_or(retention.writer_pin);
-        retention
-    }
-}
 
 async fn open(session: &Session, args: &TableArgs) -> Result<Table, Failure> {
     session.open_with(&args.table, &args.access.options()?, false, &session.watcher(None)?).await
@@ -67,7 +43,7 @@ pub(crate) struct Why {
     /// The file: its whole path, its path within the table, or just its name
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = None)]
     path: String,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Retention, as given to `expire`")]
     retention: RetentionArgs,
 }
 
@@ -96,7 +72,7 @@ pub(crate) struct Usage {
     /// Also write the charts to FILE, as one self-contained page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Retention, as given to `expire`")]
     retention: RetentionArgs,
     #[command(flatten)]
     pub(super) table: TableArgs,

@@ -39,7 +39,7 @@ pub(crate) struct Maintain {
     #[arg(long, value_name = "WHEN", value_parser = args::when)]
     older_than: Option<Cutoff>,
     /// Snapshots that each branch keeps at any age, whatever the policy says
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", value_parser = args::at_least_one)]
     retain_last: Option<u64>,
     #[command(flatten)]
     consent: ConsentArgs,

@@ -1,6 +1,6 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
-use calve::merge::{MergeOptions, SpecCounts};
+use calve::merge::MergeOptions;
 use calve::sql::{Procedure, Statement};
 use calve::{
     ExpireOptions, FileKind, FileRef, FileTotals, Notice, Observer, OrphanOptions, Outcome, Phase, Table,
@@ -9,10 +9,10 @@ use clap::Args;
 use serde_json::Value;
 
 use crate::args::{AccessArgs, ConsentArgs, LimitArgs, ListArgs};
-use crate::failure::Failure;
+use crate::failure::{Exit, Failure};
 use crate::output::Output;
 use crate::planned::{Plan, Planned};
-use crate::render::{merge, rows};
+use crate::render::rows;
 use crate::session::Session;
 use crate::watcher::Watcher;
 
@@ -72,6 +72,7 @@ impl Sql {
                 options.spec_id = options.spec_id.or(Some(current_spec_id));
                 run.merge(&options).await
             }
+            _ => Err(Failure::new(Exit::Usage, "this command cannot run that procedure")),
         };
         let mut output = result.map_or_else(Output::failed, |()| run.output);
         if let Some(last) = output.lines.last_mut().filter(|_| statement.dry_run) {
@@ -119,20 +120,12 @@ impl Run {
 
     async fn merge(&mut self, options: &MergeOptions) -> Result<(), Failure> {
         let plan = self.table.merge_manifests(options).await?;
-        self.output.line(format!("Table      {}", self.name));
-        self.output.field("spec_id", Value::from(options.spec_id));
-        let specs = if self.yes {
-            let report = plan.apply().await?;
-            merge::report(&mut self.output, &report);
-            report.specs
-        } else {
-            merge::preview(&mut self.output, &plan, false);
-            plan.specs()
-        };
-        let sum = |count: fn(&SpecCounts) -> usize| specs.iter().map(count).sum::<usize>() as u64;
+        self.conclude(Plan::Merge(plan, options.branch.clone())).await?;
+        self.output.field("spec_id", options.spec_id);
+        let count = |field| self.output.fields.get(field).and_then(Value::as_u64).unwrap_or_default();
         let columns = [
-            ("rewritten_manifests_count", sum(|it| it.replaced)),
-            ("added_manifests_count", sum(|it| it.created)),
+            ("rewritten_manifests_count", count("manifests_replaced")),
+            ("added_manifests_count", count("manifests_created")),
         ];
         rows::record(&mut self.output, &columns);
         Ok(())

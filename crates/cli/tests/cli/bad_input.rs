@@ -98,6 +98,14 @@ fn h14_a_retained_file_that_is_cut_off_anywhere_stops_the_run() {
 }
 
 #[test]
+fn an_unknown_spec_or_branch_is_bad_usage() {
+    for flag in ["--spec-id 99", "--branch nowhere"] {
+        let screen = screen(|_| {}, &format!("merge-manifests orders {flag}"));
+        assert!(screen.contains("exit 2") && screen.contains("the table has no such"), "{screen}");
+    }
+}
+
+#[test]
 fn secrets_are_never_printed() {
     let table = Fixture::new("v2");
     let lines = [
@@ -116,6 +124,17 @@ fn secrets_are_never_printed() {
 }
 
 #[cfg(target_os = "linux")]
+#[test]
+fn h29_a_sweep_that_cannot_spill_says_where_and_deletes_nothing() {
+    let table = Fixture::new("v2");
+    (0..1100).for_each(|n| table.write(&format!("data/{n}.parquet"), ""));
+    let before = table.files();
+    let mut command = table.command("orphans orders --memory-limit 1MB --yes");
+    let run = Run::of(command.env("TMPDIR", "/nowhere")).exits(1);
+    assert!(run.stderr.contains("/nowhere") && run.stderr.contains("TMPDIR"), "{}", run.stderr);
+    assert_eq!(table.files(), before);
+}
+
 #[test]
 fn a_preview_that_cannot_be_printed_has_failed() {
     let table = Fixture::new("v2");

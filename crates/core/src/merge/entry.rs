@@ -17,6 +17,7 @@ pub enum EntryStatus {
 
 /// The fields of an entry that a merge reads or changes. It copies all others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct EntryHeader {
     /// `status`.
     pub status: EntryStatus,
@@ -32,6 +33,22 @@ pub struct EntryHeader {
     pub content: ManifestContent,
     /// The file's `record_count`.
     pub record_count: u64,
+}
+
+impl EntryHeader {
+    /// An entry that inherits all that it can.
+    pub fn new(status: EntryStatus, content: ManifestContent, record_count: u64) -> Self {
+        let (snapshot_id, sequence_number, file_sequence_number, first_row_id) = (None, None, None, None);
+        Self {
+            status,
+            snapshot_id,
+            sequence_number,
+            file_sequence_number,
+            first_row_id,
+            content,
+            record_count,
+        }
+    }
 }
 
 /// Turns the entries of one input, in their order, into those of a merged manifest.

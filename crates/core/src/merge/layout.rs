@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{PartitionType, refused};
-use crate::{PortError, Properties, TableMetadata};
+use crate::{ErrorKind, PortError, Properties, TableMetadata};
 
 /// How manifests and lists are compressed, with the level if the table sets one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,6 +75,18 @@ pub struct ManifestLayout {
 }
 
 impl ManifestLayout {
+    /// An id that the user gave is bad usage, unlike one that a manifest names.
+    pub(super) fn check_known(metadata: &TableMetadata, spec_id: i32) -> Result<(), PortError> {
+        spec_fields(metadata, spec_id)?.map(drop).ok_or_else(|| {
+            PortError::new(
+                ErrorKind::Config,
+                format!("partition spec {spec_id}"),
+                "the table has no such spec",
+            )
+            .with_hint("A preview without a spec id shows those in use.")
+        })
+    }
+
     /// Refuses an encrypted table, and a spec whose types cannot be worked out.
     pub fn new(metadata: &TableMetadata, spec_id: i32) -> Result<Self, PortError> {
         check_plain(metadata)?;

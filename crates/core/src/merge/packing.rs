@@ -49,6 +49,7 @@ pub(super) fn target_size(properties: &Properties) -> Result<u64, PortError> {
 
 /// What happens to a bin.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum BinAction {
     /// Its manifests stay as they are.
     Keep,

@@ -103,6 +103,7 @@ impl MergeOptions {
             return Err(encrypted(&row.path));
         }
         if let Some(spec_id) = self.spec_id {
+            ManifestLayout::check_known(metadata, spec_id)?;
             ManifestLayout::new(metadata, spec_id)?;
         }
         let (chosen, others): (Vec<_>, Vec<_>) =
