@@ -120,11 +120,11 @@ impl<'a> Cursor<'a> {
             // Most keys and lengths take one byte each. An overrun is noticed at the next pair, or below.
             let mut at = 0;
             while count > 0 && at + 1 < self.0.len() {
-                let pair = u16::from_le_bytes([self.0[at], self.0[at + 1]]);
-                if pair & 0x8180 != 0 {
+                let (key, length) = (self.0[at], self.0[at + 1]);
+                if key >= 0x80 || length & 0x81 != 0 {
                     break;
                 }
-                at += 2 + usize::from(pair >> 9);
+                at += 2 + usize::from(length >> 1);
                 count -= 1;
             }
             self.fixed(at)?;

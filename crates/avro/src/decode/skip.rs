@@ -9,14 +9,20 @@ use crate::schema::{Kind, Type};
 pub(crate) struct Skip(Vec<Step>);
 
 #[derive(Debug)]
-enum Step {
+struct Step {
+    /// Its index, if the value is in a union with null. Most of a manifest's fields are, and a step or a call
+    /// for each union would cost as much as the skipping.
+    null: Option<usize>,
+    value: Value,
+}
+
+#[derive(Debug)]
+enum Value {
     Longs(usize),
     Bytes,
     Fixed(usize),
     PrefixedFixed(usize),
     Union(Vec<Skip>),
-    /// A union of null, which has this index, and a type that takes just the next step.
-    Optional(usize),
     /// An array whose items are this many numbers, as in `value_counts` and `split_offsets`.
     LongArray(usize),
     /// An array of an `int` and a `bytes`.
@@ -37,45 +43,44 @@ impl Skip {
     }
 
     pub(crate) fn push(&mut self, ty: &Type) {
-        let step = match &ty.kind {
+        let value = match &ty.kind {
             Kind::Null | Kind::Fixed(0) => return,
             Kind::Record(fields) => return fields.iter().for_each(|field| self.push(&field.ty)),
-            Kind::Int | Kind::Long | Kind::Enum => Step::Longs(1),
-            Kind::Boolean => Step::Fixed(1),
-            Kind::Float => Step::Fixed(4),
-            Kind::Double => Step::Fixed(8),
-            Kind::Fixed(size) => Step::Fixed(*size),
-            Kind::PrefixedFixed(size) => Step::PrefixedFixed(*size),
-            Kind::Bytes | Kind::String => Step::Bytes,
+            Kind::Int | Kind::Long | Kind::Enum => Value::Longs(1),
+            Kind::Boolean => Value::Fixed(1),
+            Kind::Float => Value::Fixed(4),
+            Kind::Double => Value::Fixed(8),
+            Kind::Fixed(size) => Value::Fixed(*size),
+            Kind::PrefixedFixed(size) => Value::PrefixedFixed(*size),
+            Kind::Bytes | Kind::String => Value::Bytes,
             Kind::Union(branches) => {
                 let branches: Vec<_> = branches.iter().map(|branch| Self::of(branch)).collect();
-                match Vec::from_iter(branches.iter().map(|branch| branch.0.len()))[..] {
-                    // Most of a manifest's fields. A call for each would cost as much as the skipping.
-                    [0, 1] | [1, 0] => {
-                        self.0.push(Step::Optional(usize::from(branches[1].is_empty())));
-                        return self.0.extend(branches.into_iter().flat_map(|branch| branch.0));
+                match Vec::from_iter(branches.iter().map(|branch| &branch.0[..]))[..] {
+                    [[], [Step { null: None, .. }]] | [[Step { null: None, .. }], []] => {
+                        let null = branches.iter().position(Self::is_empty);
+                        let steps = branches.into_iter().flat_map(|branch| branch.0);
+                        return self.0.extend(steps.map(|step| Step { null, ..step }));
                     }
-                    _ => Step::Union(branches),
+                    _ => Value::Union(branches),
                 }
             }
             Kind::Array(item) => {
                 let item = Self::of(item);
-                match item.0[..] {
-                    [Step::Longs(count)] => Step::LongArray(count),
-                    [Step::Longs(1), Step::Bytes] => Step::BoundsArray,
-                    _ => Step::Array(item),
+                match Vec::from_iter(item.0.iter().map(|step| (step.null, &step.value)))[..] {
+                    [(None, Value::Longs(count))] => Value::LongArray(*count),
+                    [(None, Value::Longs(1)), (None, Value::Bytes)] => Value::BoundsArray,
+                    _ => Value::Array(item),
                 }
             }
             Kind::Map(value) => {
-                let mut item = Self(vec![Step::Bytes]);
+                let mut item = Self(vec![Step { null: None, value: Value::Bytes }]);
                 item.push(value);
-                Step::Array(item)
+                Value::Array(item)
             }
         };
-        match (&mut self.0[..], step) {
-            ([.., Step::Optional(_), _], step) => self.0.push(step),
-            ([.., Step::Longs(count)], Step::Longs(more)) => *count += more,
-            (_, step) => self.0.push(step),
+        match (self.0.last_mut(), value) {
+            (Some(Step { null: None, value: Value::Longs(count) }), Value::Longs(more)) => *count += more,
+            (_, value) => self.0.push(Step { null: None, value }),
         }
     }
 
@@ -94,35 +99,34 @@ impl Skip {
 
     /// Takes the cursor by value, which keeps it in registers.
     fn after<'a>(&self, mut cursor: Cursor<'a>) -> Result<Cursor<'a>> {
-        let mut steps = self.0.iter();
-        while let Some(step) = steps.next() {
-            match step {
-                Step::Optional(null) => {
-                    if *cursor.branch(&[0, 1])? == *null {
-                        steps.next();
-                    }
-                }
-                Step::Longs(count) => cursor.skip_longs(*count)?,
-                Step::Bytes => drop(cursor.bytes()?),
-                Step::Fixed(size) => drop(cursor.fixed(*size)?),
-                Step::PrefixedFixed(size) => {
+        for Step { null, value } in &self.0 {
+            if let Some(null) = null
+                && cursor.branch(&[0, 1])? == null
+            {
+                continue;
+            }
+            match value {
+                Value::Longs(count) => cursor.skip_longs(*count)?,
+                Value::Bytes => drop(cursor.bytes()?),
+                Value::Fixed(size) => drop(cursor.fixed(*size)?),
+                Value::PrefixedFixed(size) => {
                     if cursor.bytes()?.len() != *size {
                         return Err(Damage::new("a fixed value has the wrong length"));
                     }
                 }
-                Step::Union(branches) => cursor = cursor.branch(branches)?.after(cursor)?,
-                Step::LongArray(width) => {
+                Value::Union(branches) => cursor = cursor.branch(branches)?.after(cursor)?,
+                Value::LongArray(width) => {
                     while let count @ 1.. = cursor.block_count(false)? {
                         cursor.skip_longs(count.saturating_mul(*width))?;
                     }
                 }
-                Step::BoundsArray => {
+                Value::BoundsArray => {
                     while let count @ 1.. = cursor.block_count(false)? {
                         cursor.skip_bounds(count)?;
                     }
                 }
-                Step::Array(item) if item.is_empty() => while cursor.block_count(true)? > 0 {},
-                Step::Array(item) => {
+                Value::Array(item) if item.is_empty() => while cursor.block_count(true)? > 0 {},
+                Value::Array(item) => {
                     while let count @ 1.. = cursor.block_count(false)? {
                         cursor = (0..count).try_fold(cursor, |cursor, _| item.after(cursor))?;
                     }

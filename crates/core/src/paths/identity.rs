@@ -9,10 +9,21 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::{Location, PathMap};
 
 /// A scheme and an authority, in their canonical spelling.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Eq, Serialize, Deserialize)]
 pub(crate) struct Store<'a> {
     scheme: Cow<'a, str>,
     authority: Cow<'a, str>,
+}
+
+impl PartialEq for Store<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        is_equal(&self.scheme, &other.scheme) && is_equal(&self.authority, &other.authority)
+    }
+}
+
+/// glibc's `memcmp` is very slow on the dangling pointer of an empty string, and local paths have empty parts.
+fn is_equal(a: &str, b: &str) -> bool {
+    a.len() == b.len() && (a.is_empty() || a == b)
 }
 
 impl Store<'_> {
@@ -24,7 +35,7 @@ impl Store<'_> {
 
     /// Whether calve itself would reach both through the same store.
     pub(crate) fn is(&self, other: &Store<'_>) -> bool {
-        self.addressed_scheme() == other.addressed_scheme() && self.authority == other.authority
+        self.addressed_scheme() == other.addressed_scheme() && is_equal(&self.authority, &other.authority)
     }
 
     fn addressed_scheme(&self) -> &str {
