@@ -5,11 +5,16 @@ Run it from the repository's root, after `cargo doc --workspace --no-deps`:
     python3 .ci/api.py target/doc target/debug/calve [--write]
 """
 
+import ast
 import difflib
 import html
+import json
+import os
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -60,6 +65,75 @@ def flags(binary: str) -> Iterator[str]:
             yield from (f"calve {command} {flag}" for flag in sorted(found))
 
 
+def python(package: Path) -> Iterator[str]:
+    """What the package and `calve.spark` export, and the keywords that those take."""
+    modules = {file: ast.parse(file.read_text()).body for file in sorted(package.rglob("*.py"))}
+    for folder, prefix in [(package, "calve"), (package / "spark", "calve.spark")]:
+        body = modules[folder / "__init__.py"]
+        assigned = (it for it in body if isinstance(it, ast.Assign))
+        names = next(it.value for it in assigned if ast.unparse(it.targets[0]) == "__all__")
+        for name in ast.literal_eval(names):
+            imports = (it for it in body if isinstance(it, ast.ImportFrom))
+            homes = [it.module or "" for it in imports if name in (n.name for n in it.names)]
+            home = modules[package / f"{homes[0].removeprefix('calve.')}.py"] if homes else body
+            yield from declarations(prefix, next(n for n in home if getattr(n, "name", "") == name))
+    for node in modules[package / "_options.py"]:
+        yield from declarations("keywords", node)
+
+
+def declarations(owner: str, node: ast.stmt) -> Iterator[str]:
+    match node:
+        case ast.ClassDef(name=name, bases=bases, body=body):
+            yield f"class {owner}.{name}({', '.join(map(ast.unparse, bases))})"
+            yield from (line for it in body for line in declarations(f"{owner}.{name}", it))
+        case ast.FunctionDef(name=name, args=args, returns=ast.expr() as returns):
+            if not re.match(r"_[^_]|__init__", name):
+                yield f"def {owner}.{name}({ast.unparse(args)}) -> {ast.unparse(returns)}"
+        case ast.AnnAssign(target=target, annotation=annotation):
+            yield f"{owner}.{ast.unparse(target)}: {ast.unparse(annotation)}"
+
+
+def json_fields(binary: str) -> Iterator[str]:
+    """The fields that `--json` prints in a tour of the commands, on a copy of a fixture."""
+    expired = json.loads(Path("fixtures/v2.expected.json").read_text())["deleted_files"]
+    tour = [
+        "usage orders --older-than 0s",
+        f"why orders orders/{expired[0]} --older-than 0s",
+        "audit orders --deleted-before 0s",
+        "expire orders --older-than 0s --save-plan plan",
+        "expire orders --older-than 0s --max-files 1",
+        "merge-manifests orders",
+        "merge-manifests orders --yes",
+        "apply plan --yes",
+        "expire orders --older-than 0s --grace 1h --yes",
+        "resume orders",
+        "orphans orders",
+        "orphans orders --yes",
+        "verify orders",
+    ]
+    found = set[str]()
+    with tempfile.TemporaryDirectory() as home:
+        table = shutil.copytree("fixtures/v2", Path(home, "orders"), copy_function=shutil.copy)
+        common = ["--json", f"--map-path=/warehouse/fixtures/v2={table}"]
+        for words in map(str.split, tour):
+            command = [os.path.abspath(binary), *words, *common]
+            done = subprocess.run(command, cwd=home, env={"HOME": home}, capture_output=True)
+            found.update(leaves(f"{words[0]} ", json.loads(done.stdout)))
+    yield from sorted(found)
+
+
+def leaves(path: str, value: object) -> Iterator[str]:
+    match value:
+        case dict() if value:
+            for key, item in value.items():
+                yield from leaves(f"{path}.{key}", item)
+        case list() if value:
+            for item in value:
+                yield from leaves(f"{path}[]", item)
+        case _:
+            yield f"{path}: {type(value).__name__}"
+
+
 def listings(docs: Path, binary: str) -> dict[str, list[str]]:
     found = {
         f"calve-{crate}": [
@@ -75,7 +149,10 @@ def listings(docs: Path, binary: str) -> dict[str, list[str]]:
         for name, lines in described
         for line in ([f"{name}: pub use"] if name in elsewhere and name != "Catalog" else lines)
     ]
-    return {**found, "command": list(flags(binary))}
+    found["command"] = list(flags(binary))
+    found["json"] = list(json_fields(binary))
+    found["python"] = list(python(Path("crates/python/python/calve")))
+    return found
 
 
 def main(docs: str, binary: str, mode: str = "") -> int:
