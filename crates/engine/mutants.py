@@ -16,6 +16,8 @@ from typing import NamedTuple
 PROPERTIES = ["-p", "calve-engine", "--test", "engine", "properties::"]
 SIMULATION = ["-p", "calve-engine", "--test", "engine", "simulation::retained"]
 OVERTAKING = ["-p", "calve-engine", "--test", "engine", "simulation::overtaking"]
+LIMITS = ["-p", "calve-engine", "--test", "engine", "expiry::limits"]
+LONG_DELETE = ["-p", "calve-engine", "--test", "engine", "h19_a_long_delete"]
 CATALOG = ["-p", "calve-catalog", "--lib", "folder::"]
 
 
@@ -71,6 +73,20 @@ MUTANTS = [
         ".is_some_and(|known| meets_all(known) || true)",
     ),
     Mutant(
+        "step 1: an unreadable retained file counts as empty",
+        SIMULATION,
+        "engine/src/scan/retained.rs",
+        "if !error.is_not_found() => Err(error.into()),",
+        "if !error.is_not_found() => Ok(None),",
+    ),
+    Mutant(
+        "step 1: the limits are not checked",
+        LIMITS,
+        "engine/src/expire/plan.rs",
+        "options.limits.check_files(",
+        "calve_core::Limits::default().check_files(",
+    ),
+    Mutant(
         "step 2: no intent",
         SIMULATION,
         "engine/src/expire/apply.rs",
@@ -104,6 +120,13 @@ MUTANTS = [
         "engine/src/expire/apply.rs",
         "intent.check_refs = committer.may_drop_refs();",
         "intent.check_refs = false && committer.may_drop_refs();",
+    ),
+    Mutant(
+        "step 4: a long delete never looks again",
+        LONG_DELETE,
+        "engine/src/delete.rs",
+        "> REVALIDATE_AFTER_MS.unsigned_abs()",
+        "> REVALIDATE_AFTER_MS.unsigned_abs() && false",
     ),
     Mutant(
         "step 5: a failure holds nothing back",
