@@ -96,6 +96,17 @@ pub struct Catalog {
 
 impl Catalog {
     /// Connects to [`OpenOptions::catalog`], or to the configured default.
+    ///
+    /// ```no_run
+    /// # async fn run() -> Result<(), calve::Error> {
+    /// let catalog = calve::Catalog::connect(&calve::OpenOptions::default()).await?;
+    /// for name in catalog.tables().await? {
+    ///     let (_table, metadata) = catalog.load(&name).await?;
+    ///     println!("{name} has {} snapshots", metadata.snapshots().len());
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
     pub async fn connect(options: &OpenOptions) -> Result<Self, Error> {
         let options = options.anchored()?;
         let catalog =

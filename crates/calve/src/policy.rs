@@ -96,6 +96,7 @@ fn percent(text: &str) -> Result<f64, &'static str> {
 impl PolicyFile {
     /// Refuses a section that matches none of the catalog's `tables` and looks like a misspelling of one that
     /// has no section: that table would get the defaults, which may keep less.
+    #[doc(hidden)]
     pub fn check_names(&self, tables: &[String]) -> Result<(), PortError> {
         let is_named = |table: &str| self.patterns().any(|pattern| pattern.as_str() == table);
         for pattern in self.patterns().filter(|it| !tables.iter().any(|table| it.matches(table))) {
@@ -120,6 +121,13 @@ impl PolicyFile {
     }
 
     /// Reads `text`. An error names `file` and the line.
+    ///
+    /// ```
+    /// let text = "[tables.'sales.*']\nolder-than = '30d'";
+    /// let policy = calve::PolicyFile::parse("policy.toml", text)?;
+    /// assert!(policy.patterns().any(|pattern| pattern.matches("sales.orders")));
+    /// # Ok::<(), calve::PortError>(())
+    /// ```
     pub fn parse(file: &str, text: &str) -> Result<Self, PortError> {
         let at = |offset: usize, message: &str| {
             let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;

@@ -177,6 +177,7 @@ impl Table {
 
     /// Makes an expiry and its cleanup keep whatever these other tables reach. They are loaded whenever this one is.
     #[must_use]
+    #[doc(hidden)]
     pub fn beside(self, neighbours: Vec<Table>) -> Self {
         Self { neighbours: neighbours.into(), ..self }
     }

@@ -18,7 +18,7 @@ pub(super) struct Plan {
     pub(super) version: u64,
     pub(super) table: Table,
     pub(super) operation: Operation,
-    pub(super) needs_flags: Vec<Flag>,
+    pub(super) needs_flags: Vec<StoredFlag>,
     pub(super) refs: BTreeMap<String, Id>,
     pub(super) schema_ids: Vec<i32>,
     pub(super) spec_ids: Vec<i32>,
@@ -66,7 +66,7 @@ pub(super) enum Operation {
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Flag {
+pub(super) struct StoredFlag {
     pub(super) flag: String,
     pub(super) value: Option<String>,
 }

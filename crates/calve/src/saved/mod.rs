@@ -26,12 +26,12 @@ mod write;
 
 use calve_core::{Bounds, OrphanOptions};
 use calve_engine::ExpireOptions;
-pub use target::{Grant, Target};
+pub use target::{Flag, Target};
 pub use write::{save_expiry, save_sweep};
 
 /// What a plan does, with the settings to plan it again.
 ///
-/// None of them can make a live file look dead: those are [grants](Grant), which a file never gives.
+/// None of them can make a live file look dead: those are [flags](Flag), which a file only names.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Operation {

@@ -8,8 +8,8 @@ use std::time::Duration;
 use calve_core::{Bounds, Cutoff, ErrorKind, OrphanOptions, PortError, PrefixMismatch};
 use calve_engine::ExpireOptions;
 
-use super::format::{self, Flag, Plan, Time};
-use super::{Grant, Operation, SavedPlan, Target};
+use super::format::{self, Plan, StoredFlag, Time};
+use super::{Flag, Operation, SavedPlan, Target};
 
 impl SavedPlan {
     /// Reads the whole file before anything is done with it, so one that was cut off does nothing.
@@ -33,7 +33,11 @@ impl SavedPlan {
             catalog: table.catalog,
             is_catalog_withheld: table.catalog_withheld,
             catalog_name: table.catalog_name,
-            grants: plan.needs_flags.into_iter().map(|Flag { flag, value }| Grant { flag, value }).collect(),
+            needs_flags: plan
+                .needs_flags
+                .into_iter()
+                .map(|StoredFlag { flag, value }| Flag { flag, value })
+                .collect(),
         };
         Ok(Self { target, operation: operation(plan.operation), bounds })
     }

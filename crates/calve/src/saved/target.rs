@@ -18,7 +18,7 @@ pub struct Target {
     /// See [`OpenOptions::catalog_name`].
     pub catalog_name: Option<String>,
     /// What the plan was made with, and must be given again.
-    pub grants: Vec<Grant>,
+    pub needs_flags: Vec<Flag>,
 }
 
 impl Target {
@@ -32,7 +32,7 @@ impl Target {
             catalog: options.catalog.clone().filter(|_| !is_catalog_withheld),
             is_catalog_withheld,
             catalog_name: options.catalog_name.clone(),
-            grants: Grant::of_paths(&options.anchored()?.paths),
+            needs_flags: Flag::of_paths(&options.anchored()?.paths),
         })
     }
 }
@@ -42,14 +42,14 @@ impl Target {
 /// A plan only names those that it was made with. Whoever applies it has to give them.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Grant {
+pub struct Flag {
     /// The flag, such as `--allow-root`.
     pub flag: String,
     /// Its value, if it takes one.
     pub value: Option<String>,
 }
 
-impl Grant {
+impl Flag {
     fn new(flag: &str, value: impl Into<String>) -> Self {
         Self { flag: flag.to_owned(), value: Some(value.into()) }
     }
@@ -65,7 +65,8 @@ impl Grant {
         .collect()
     }
 
-    /// The grants among a sweep's options.
+    /// The flags among a sweep's options.
+    #[doc(hidden)]
     pub fn of_sweep(options: &OrphanOptions) -> Vec<Self> {
         let uuids = options.ignore_table_uuids.iter();
         let deletes = options.prefix_mismatch == PrefixMismatch::Delete;
@@ -76,7 +77,8 @@ impl Grant {
             .collect()
     }
 
-    /// The grant to ignore summary totals, which is an expiry's only one.
+    /// The flag to ignore summary totals, which is an expiry's only one.
+    #[doc(hidden)]
     pub fn of_totals(is_ignored: bool) -> Option<Self> {
         is_ignored.then(|| Self { flag: "--ignore-summary-totals".into(), value: None })
     }

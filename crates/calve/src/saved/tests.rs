@@ -11,8 +11,8 @@ use super::*;
 fn read(name: &str) -> SavedPlan {
     let plan = SavedPlan::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/saved").join(name)).unwrap();
     let map =
-        Grant { flag: "--map-path".into(), value: Some("/warehouse/fixtures/v2=s3://lake/orders".into()) };
-    assert_eq!((&*plan.target.table, &plan.target.grants[..]), ("s3://lake/orders", &[map][..]));
+        Flag { flag: "--map-path".into(), value: Some("/warehouse/fixtures/v2=s3://lake/orders".into()) };
+    assert_eq!((&*plan.target.table, &plan.target.needs_flags[..]), ("s3://lake/orders", &[map][..]));
     assert_eq!(plan.bounds.table_uuid.as_deref(), Some("6eafc04d-6a74-488e-8fa3-6a46b10a6490"));
     assert_eq!(plan.bounds.location, "/warehouse/fixtures/v2");
     plan

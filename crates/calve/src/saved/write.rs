@@ -8,8 +8,8 @@ use calve_core::{PortError, PrefixMismatch, SnapshotId, TableMetadata};
 use calve_engine::{ExpiryPlan, Garbage, OrphanPlan};
 use serde::Serialize;
 
-use super::format::{File, Flag, Id, Operation, Plan, Snapshot, Table, Time, VERSION};
-use super::{Grant, Target};
+use super::format::{File, Id, Operation, Plan, Snapshot, StoredFlag, Table, Time, VERSION};
+use super::{Flag, Target};
 use crate::write_atomically;
 
 /// Writes an expiry's plan to `path`, which is replaced whole or not at all.
@@ -36,7 +36,7 @@ pub fn save_expiry(path: &Path, target: &Target, plan: &ExpiryPlan) -> Result<()
         schema_ids: removal.schema_ids.clone(),
         spec_ids: removal.spec_ids.clone(),
         snapshots: removal.snapshot_ids.iter().map(snapshot).collect(),
-        ..head(target, metadata, operation, Grant::of_totals(options.ignore_summary_totals))
+        ..head(target, metadata, operation, Flag::of_totals(options.ignore_summary_totals))
     };
     save(path, &stored, plan.garbage())
 }
@@ -53,7 +53,7 @@ pub fn save_sweep(path: &Path, target: &Target, plan: &OrphanPlan) -> Result<(),
         writer_pin_ms: millis(options.writer_pin),
         keep_prefix_mismatches: options.prefix_mismatch == PrefixMismatch::Ignore,
     };
-    save(path, &head(target, plan.metadata(), operation, Grant::of_sweep(options)), plan.garbage())
+    save(path, &head(target, plan.metadata(), operation, Flag::of_sweep(options)), plan.garbage())
 }
 
 fn millis(duration: Duration) -> u64 {
@@ -64,9 +64,9 @@ fn head(
     target: &Target,
     metadata: &TableMetadata,
     operation: Operation,
-    grants: impl IntoIterator<Item = Grant>,
+    grants: impl IntoIterator<Item = Flag>,
 ) -> Plan {
-    let grants = target.grants.iter().cloned().chain(grants);
+    let grants = target.needs_flags.iter().cloned().chain(grants);
     Plan {
         version: VERSION,
         table: Table {
@@ -78,7 +78,7 @@ fn head(
             catalog_name: target.catalog_name.clone(),
         },
         operation,
-        needs_flags: grants.map(|Grant { flag, value }| Flag { flag, value }).collect(),
+        needs_flags: grants.map(|Flag { flag, value }| StoredFlag { flag, value }).collect(),
         refs: Default::default(),
         schema_ids: Vec::new(),
         spec_ids: Vec::new(),

@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use calve::saved::{Grant, Operation, SavedPlan, Target};
+use calve::saved::{Flag, Operation, SavedPlan, Target};
 use calve::{OpenOptions, OrphanOptions, PortError};
 use clap::Args;
 
@@ -52,7 +52,7 @@ impl Apply {
 
     async fn carry_out(&self, session: &Session, name: &str, saved: SavedPlan) -> Result<Output, Failure> {
         let open = self.open_options(&saved.target)?;
-        let missing = self.missing_grants(&saved.target, &open)?;
+        let missing = self.missing_flags(&saved.target, &open)?;
         if !missing.is_empty() {
             let message =
                 format!("{}: the plan was made with flags that a file cannot grant", self.file.display());
@@ -105,22 +105,22 @@ impl Apply {
     }
 
     /// As they would be typed.
-    fn missing_grants(&self, target: &Target, open: &OpenOptions) -> Result<Vec<String>, PortError> {
+    fn missing_flags(&self, target: &Target, open: &OpenOptions) -> Result<Vec<String>, PortError> {
         let mut options = OrphanOptions::default();
         self.guards.set_options(&mut options);
-        let given = [Target::new(&target.table, open)?.grants, Grant::of_sweep(&options)].concat();
-        Ok(typed(target.grants.iter().filter(|grant| !given.contains(grant))))
+        let given = [Target::new(&target.table, open)?.needs_flags, Flag::of_sweep(&options)].concat();
+        Ok(typed(target.needs_flags.iter().filter(|grant| !given.contains(grant))))
     }
 }
 
-fn typed<'a>(grants: impl Iterator<Item = &'a Grant>) -> Vec<String> {
+fn typed<'a>(grants: impl Iterator<Item = &'a Flag>) -> Vec<String> {
     let words = grants.flat_map(|grant| [&grant.flag].into_iter().chain(&grant.value));
     words.map(|word| shell_word(word).into_owned()).collect()
 }
 
 /// The flags that applying a plan takes. `grants` are those of its operation.
-pub(super) fn flags_needed(target: &Target, grants: &[Grant], is_read_only: bool) -> Vec<String> {
-    let mut flags = typed(target.grants.iter().chain(grants));
+pub(super) fn flags_needed(target: &Target, grants: &[Flag], is_read_only: bool) -> Vec<String> {
+    let mut flags = typed(target.needs_flags.iter().chain(grants));
     flags.extend(target.is_catalog_withheld.then(|| "--catalog URI".to_owned()));
     flags.extend(is_read_only.then(|| "--table TABLE".to_owned()));
     flags

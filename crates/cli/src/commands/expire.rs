@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use calve::saved::{Grant, Target};
+use calve::saved::{Flag, Target};
 use calve::{CleanupLevel, ExpireOptions, ExpiryPlan, Removal, SnapshotId, Strategy, Table};
 use clap::{Args, ValueEnum};
 
@@ -98,7 +98,7 @@ impl Expire {
         if let Some(path) = &self.save.save_plan {
             let target = Target::new(&self.table.table, &self.table.access.options()?)?;
             calve::saved::save_expiry(path, &target, &plan)?;
-            let grants = Grant::of_totals(self.ignore_summary_totals);
+            let grants = Flag::of_totals(self.ignore_summary_totals);
             saved =
                 Some((path.clone(), apply::flags_needed(&target, grants.as_slice(), table.is_read_only())));
         }

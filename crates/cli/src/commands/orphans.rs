@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use calve::saved::{Grant, Target};
+use calve::saved::{Flag, Target};
 use calve::{Cutoff, OpenOptions, OrphanOptions, PortError, PrefixMismatch};
 use clap::{Args, ValueEnum};
 
@@ -129,7 +129,7 @@ impl Orphans {
 
         let mut saved = None;
         if let Some(path) = &self.save.save_plan {
-            let (target, grants) = (Target::new(&self.table.table, &open)?, Grant::of_sweep(plan.options()));
+            let (target, grants) = (Target::new(&self.table.table, &open)?, Flag::of_sweep(plan.options()));
             calve::saved::save_sweep(path, &target, &plan)?;
             saved = Some((path.clone(), apply::flags_needed(&target, &grants, table.is_read_only())));
         }

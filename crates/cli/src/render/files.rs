@@ -83,8 +83,23 @@ pub(crate) fn planned_fields(output: &mut Output, garbage: &Garbage) {
     kept(output, &Vec::from_iter(garbage.kept().iter().map(|kept| (kept.reason().clone(), kept.tally()))));
 }
 
+/// What scripts match on, since the words may change.
+fn kept_code(reason: &KeptReason) -> &'static str {
+    match reason {
+        KeptReason::NotOwned => "not_owned",
+        KeptReason::LiveElsewhere(_) => "live_elsewhere",
+        KeptReason::Namesake => "namesake",
+        KeptReason::BehindLink => "behind_link",
+        KeptReason::Revived => "revived",
+        KeptReason::Unaddressable => "unaddressable",
+        KeptReason::HeldBack => "held_back",
+        KeptReason::NotShown => "not_shown",
+        _ => "other",
+    }
+}
+
 pub(crate) fn kept(output: &mut Output, kept: &[(KeptReason, Tally)]) {
-    let entry = |(reason, tally): &(KeptReason, Tally)| json!({"reason": reason.to_string(), "count": tally.count, "bytes": tally.bytes});
+    let entry = |(reason, Tally { count, bytes }): &(KeptReason, Tally)| json!({"code": kept_code(reason), "reason": reason.to_string(), "count": count, "bytes": bytes});
     output.field("kept", Value::from_iter(kept.iter().map(entry)));
     if !kept.is_empty() {
         output.gap();

@@ -59,7 +59,7 @@ fn state(pending: &PendingIntent) -> (&'static str, String) {
     match pending.state {
         IntentState::Due => ("due", "due now".into()),
         IntentState::InGrace { deadline_ms } => ("in_grace", format!("due at {}", words::time(deadline_ms))),
-        IntentState::NeedsRights => ("needs_flags", format!("waits for a run with {}", flags(intent))),
+        IntentState::NeedsFlags => ("needs_flags", format!("waits for a run with {}", flags(intent))),
         IntentState::OutsidePlan => ("outside_plan", "not in this plan; `calve resume` finishes it".into()),
         IntentState::GcDisabled => {
             ("gc_disabled", "waits, because the table now has gc.enabled=false".into())
@@ -108,7 +108,7 @@ pub(crate) fn failure(intents: &[PendingIntent]) -> Option<Failure> {
         )));
     }
     let first_choice = match pending.state {
-        IntentState::NeedsRights => "If you trust those flags, add them",
+        IntentState::NeedsFlags => "If you trust those flags, add them",
         IntentState::GcDisabled => "If no other table shares its files, set gc.enabled=true",
         _ if matches!(pending.intent, Err(IntentProblem::Foreign(_))) => {
             "If that table still exists, finish the intent there"

@@ -123,7 +123,6 @@ fn secrets_are_never_printed() {
     }
 }
 
-#[cfg(target_os = "linux")]
 #[test]
 fn h29_a_sweep_that_cannot_spill_says_where_and_deletes_nothing() {
     let table = Fixture::new("v2");
@@ -135,6 +134,7 @@ fn h29_a_sweep_that_cannot_spill_says_where_and_deletes_nothing() {
     assert_eq!(table.files(), before);
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_preview_that_cannot_be_printed_has_failed() {
     let table = Fixture::new("v2");

@@ -105,6 +105,7 @@ fn h26_a_failed_delete_exits_with_4_and_the_next_run_finishes() {
     assert!(
         run.stderr.contains(stuck) && listed(&table, "kept").iter().all(|file| file.starts_with("metadata/"))
     );
+    assert_eq!(run.json()["kept"][0]["code"], "held_back");
     assert_eq!(table.list().len(), garbage.len());
     fs::remove_dir_all(table.root.join(stuck)).unwrap();
     table.run("expire orders --older-than 0s --yes").exits(0);

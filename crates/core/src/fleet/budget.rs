@@ -2,6 +2,7 @@
 
 /// Requests in flight, and bytes to plan within.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Budget {
     /// Requests in flight.
     pub concurrency: usize,
@@ -10,6 +11,11 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// `concurrency` requests in flight, and `memory_limit` bytes.
+    pub fn new(concurrency: usize, memory_limit: u64) -> Self {
+        Self { concurrency, memory_limit }
+    }
+
     /// How many of `tables` run at once, and the share of each. The shares never add up to more than the whole.
     #[doc(hidden)]
     pub fn split(self, tables: usize) -> (usize, Self) {

@@ -44,7 +44,7 @@ pub enum IntentState {
     /// A run that is not held to a saved plan which leaves it out.
     OutsidePlan,
     /// A run that is given its roots and path maps.
-    NeedsRights,
+    NeedsFlags,
     /// A run on the table with `gc.enabled` back on.
     GcDisabled,
     /// Someone to restore its [lost refs](Intent::lost_refs), or to abandon it.
@@ -188,7 +188,7 @@ impl Settlement {
                 Some(_) if !intent.lost_refs.is_empty() => IntentState::HoldsLostRefs,
                 Some(deadline_ms) if deadline_ms > now_ms => IntentState::InGrace { deadline_ms },
                 Some(_) if is_outside(intent) => IntentState::OutsidePlan,
-                Some(_) if !intent.is_granted_by(rules) => IntentState::NeedsRights,
+                Some(_) if !intent.is_granted_by(rules) => IntentState::NeedsFlags,
                 _ if own.iter().any(|terms| is_forbidden(terms)) => IntentState::GcDisabled,
                 _ if own.iter().any(|terms| terms.is_blocked) => IntentState::Waiting,
                 _ if own.len() < intent.snapshots.len() && !author_is_done => IntentState::Waiting,

@@ -18,6 +18,15 @@ use walk::{Part, Walk};
 /// With a `seed_depth`, the prefixes that many levels down are listed side by side; 0 is one sequential
 /// listing. With `None`, the listing is split as it goes: by key range where the store can start after a
 /// key, and otherwise by folder. Pages hold no prefixes, and are fetched only while the stream is polled.
+///
+/// ```
+/// use futures::TryStreamExt;
+///
+/// async fn count(lister: &dyn calve_core::FileLister) -> Result<usize, calve_core::PortError> {
+///     let pages = calve_engine::listing::list_files(lister, "s3://lake/orders", None, 64);
+///     pages.try_fold(0, async |count, page| Ok(count + page.files.len())).await
+/// }
+/// ```
 pub fn list_files<'a>(
     lister: &'a dyn FileLister,
     root: &str,

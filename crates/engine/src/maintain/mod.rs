@@ -45,8 +45,7 @@ pub struct MaintainOptions {
 impl MaintainOptions {
     /// A preview of the tables that match.
     pub fn new(patterns: Vec<TablePattern>) -> Self {
-        let budget =
-            Budget { concurrency: Table::DEFAULT_CONCURRENCY, memory_limit: Table::DEFAULT_MEMORY_LIMIT };
+        let budget = Budget::new(Table::DEFAULT_CONCURRENCY, Table::DEFAULT_MEMORY_LIMIT);
         Self { patterns, apply: false, budget, observer: Arc::new(()), cancel: Cancel::default() }
     }
 }

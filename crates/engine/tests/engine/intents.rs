@@ -110,7 +110,7 @@ fn an_intent_grants_no_rights() {
     fake.advance(2 * HOUR);
     let before = fake.files();
 
-    assert_eq!(resume(&fake).pending[0].state, IntentState::NeedsRights);
+    assert_eq!(resume(&fake).pending[0].state, IntentState::NeedsFlags);
     assert_eq!(fake.files(), before);
 
     block_on(run_resume(allowed)).unwrap();
