@@ -32,6 +32,7 @@ class Stage:
 
     def __init__(self, work: Path, workload: Workload, location: str = "") -> None:
         self.work = work
+        self.size = workload.size
         self.folder = work / KEY
         self.location = location or f"file://{self.folder}"
         self.catalog = work / "catalog.db"

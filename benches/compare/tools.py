@@ -21,6 +21,8 @@ CORES = len(os.sched_getaffinity(0))
 # Requests in flight to a remote store. It is calve's default.
 REMOTE_THREADS = 64
 JAVA_HEAP = "6g"
+# Broadcasting the live files is Spark's faster join, until they exhaust that heap.
+SPARK_BROADCASTS_UP_TO = 1_000_000
 # Without Hadoop's checksum files, which would double the calls to the disk.
 PLAIN_FILES = "calve.harness.PlainFileSystem"
 
@@ -180,6 +182,8 @@ def spark(stage: Stage, limit: float) -> Result:
         catalog: "org.apache.iceberg.spark.SparkCatalog",
         **{f"{catalog}.{key}": value for key, value in java_catalog(stage).items()},
     }
+    if stage.size > SPARK_BROADCASTS_UP_TO:
+        settings["spark.sql.autoBroadcastJoinThreshold"] = -1
     arguments = f"table => '{TABLE}', retain_last => {stage.retain_last}"
     call = f"CALL {CATALOG}.system.expire_snapshots({arguments})"
     command = [
