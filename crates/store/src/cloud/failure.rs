@@ -70,6 +70,11 @@ impl Failure {
         matches!(self.cause, Cause::Unanswered(HttpErrorKind::Connect | HttpErrorKind::Timeout, _))
     }
 
+    #[cfg(feature = "azure")]
+    pub(super) fn is_hang_up(&self) -> bool {
+        matches!(self.cause, Cause::Unanswered(HttpErrorKind::Request | HttpErrorKind::Interrupted, _))
+    }
+
     /// For a request that reads or deletes one file, which may turn out to be missing.
     pub(super) fn of_file(&self, path: &str) -> PortError {
         match &self.cause {

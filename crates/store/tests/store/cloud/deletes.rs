@@ -83,3 +83,17 @@ async fn h26_single_deletes_stop_once_throttled() {
     assert_eq!(delete(&server, AZURE, &["k"; 1000]).await, [Err(Throttled); 1000]);
     assert!(server.requests().len() < 200);
 }
+
+#[tokio::test]
+async fn a_delete_outlasts_stale_connections_but_not_a_store_that_never_answers() {
+    let hang_up = String::new;
+    for root in [S3, GCS, AZURE] {
+        let deleted = ok("<DeleteResult><Deleted><Key>k</Key></Deleted></DeleteResult>");
+        let server = Server::scripted([hang_up(), hang_up(), deleted]).await;
+        assert_eq!(delete(&server, root, &["k"]).await, [Ok(())], "{root}");
+
+        let server = Server::scripted([hang_up()]).await;
+        assert_eq!(delete(&server, root, &["k"]).await, [Err(Transient)], "{root}");
+        assert_eq!(server.requests().len(), 3, "{root}");
+    }
+}
