@@ -1,5 +1,6 @@
 //! Avro's object container: a header, then blocks of records between sync markers.
 
+use crate::blocks::BlockSizes;
 use crate::codec::{Codec, Inflater};
 use crate::cursor::Cursor;
 use crate::damage::{Damage, Result};
@@ -12,6 +13,8 @@ pub(crate) struct Container<'a> {
     /// The writer's schema, as JSON.
     pub(crate) schema: &'a [u8],
     codec: Codec,
+    /// Whether Iceberg's Java library wrote it.
+    is_from_java: bool,
     sync: &'a [u8],
     blocks: Cursor<'a>,
 }
@@ -22,23 +25,27 @@ impl<'a> Container<'a> {
             return Err(Damage::over_limit("the size of the file", MAX_FILE_BYTES));
         }
         let mut cursor = Cursor(file.strip_prefix(MAGIC).ok_or_else(|| not_avro(file))?);
-        let (mut schema, mut codec) = (None, Codec::Null);
+        let (mut schema, mut codec, mut is_from_java) = (None, Codec::Null, false);
         while let count @ 1.. = cursor.block_count(false)? {
             for _ in 0..count {
                 match (cursor.bytes()?, cursor.bytes()?) {
                     (b"avro.schema", json) => schema = Some(json),
                     (b"avro.codec", name) => codec = Codec::from_name(name)?,
+                    (b"iceberg.schema", _) => is_from_java = true,
                     _ => {}
                 }
             }
         }
         let schema = schema.ok_or_else(|| Damage::new("the Avro header has no schema"))?;
-        Ok(Self { schema, codec, sync: cursor.fixed(SYNC_BYTES)?, blocks: cursor })
+        Ok(Self { schema, codec, is_from_java, sync: cursor.fixed(SYNC_BYTES)?, blocks: cursor })
     }
 
     /// Calls `read` for each record. It must consume exactly that record.
-    pub(crate) fn for_each_record(&self, mut read: impl FnMut(&mut Cursor<'_>) -> Result<()>) -> Result<()> {
-        let mut blocks = self.blocks;
+    pub(crate) fn for_each_record(
+        &self,
+        mut read: impl FnMut(&mut Cursor<'_>) -> Result<()>,
+    ) -> Result<BlockSizes> {
+        let (mut blocks, mut sizes) = (self.blocks, BlockSizes::new(self.is_from_java));
         let (mut records, mut inflated) = (0_usize, 0_usize);
         Inflater::with(|inflater| {
             while !blocks.is_empty() {
@@ -55,12 +62,13 @@ impl<'a> Container<'a> {
                 if inflated > MAX_INFLATED_BYTES {
                     return Err(Damage::over_limit("the decompressed size of the file", MAX_INFLATED_BYTES));
                 }
+                sizes.add(count, cursor.0.len());
                 (0..count).try_for_each(|_| read(&mut cursor))?;
                 if !cursor.is_empty() {
                     return Err(Damage::new("an Avro block holds more than the records that it counts"));
                 }
             }
-            Ok(())
+            Ok(sizes)
         })
     }
 }

@@ -6,6 +6,7 @@
 //!
 //! [`AvroWriter`] is the [`ManifestWriter`](calve_core::ManifestWriter) that merges manifests.
 
+mod blocks;
 mod codec;
 #[cfg(test)]
 mod conformance;

@@ -71,7 +71,9 @@ impl ManifestReader for AvroReader {
         self.decode(&list.path, move |file| {
             let Some(key) = key else { return decode_manifest_list(&path, file) };
             let plain = key.decrypt(file).map_err(|damage| damage.in_file(&path))?;
-            Ok(Manifests::new(decode_manifest_list(&path, &plain)?.rows, file.len() as u64))
+            let mut list = decode_manifest_list(&path, &plain)?;
+            list.file_size = file.len() as u64;
+            Ok(list)
         })
         .await
     }
@@ -103,7 +105,9 @@ impl ManifestReader for AvroReader {
             let plain =
                 FileKey::of_manifest(&row, file).and_then(|key| key.map(|key| key.decrypt(file)).transpose());
             let entries = plain.and_then(|plain| audit::entries(plain.as_deref().unwrap_or(file)));
-            entries.map_err(|damage| damage.in_file(&row.path))
+            let mut entries = entries.map_err(|damage| damage.in_file(&row.path))?;
+            entries.live.set_source_size(file.len() as u64);
+            Ok(entries)
         })
         .await
     }

@@ -73,12 +73,15 @@ pub struct Manifests {
     pub rows: Vec<ManifestFile>,
     /// The size of the list itself, for reports.
     pub file_size: u64,
+    /// Whether the file shows that no Avro block is missing from its end. False if that is unknown. It helps to
+    /// tell a wrong total in the snapshot's summary from a list that was cut short.
+    pub has_last_block: bool,
 }
 
 impl Manifests {
     /// The `rows` of a list of `file_size` bytes.
     pub fn new(rows: Vec<ManifestFile>, file_size: u64) -> Self {
-        Self { rows, file_size }
+        Self { rows, file_size, has_last_block: false }
     }
 
     /// The number of rows.
@@ -108,7 +111,7 @@ pub enum ManifestContent {
 pub struct ManifestFile {
     /// `manifest_path`.
     pub path: String,
-    /// `manifest_length`. Some writers get it wrong, so nothing may depend on it.
+    /// `manifest_length`. Some writers get it wrong, so it only counts together with other evidence.
     pub length: u64,
     /// `partition_spec_id`.
     pub partition_spec_id: i32,
@@ -194,6 +197,28 @@ pub struct FileBatch {
     paths: String,
     entries: Vec<(usize, FileKind, u64)>,
     source_size: Option<u64>,
+    source_totals: Option<ManifestTotals>,
+}
+
+/// What a manifest holds besides the paths of its live files. It helps to tell a wrong count from a file that was
+/// cut short, and gives a merge the true totals.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ManifestTotals {
+    /// Its ADDED entries.
+    pub added_files: u64,
+    /// Its DELETED entries.
+    pub deleted_files: u64,
+    /// The rows of its live data files.
+    pub records: u64,
+    /// The rows of its live position delete files and deletion vectors.
+    pub position_deletes: u64,
+    /// The rows of its live equality delete files.
+    pub equality_deletes: u64,
+    /// The size of its live files. Of a deletion vector, only the vector counts.
+    pub files_size: u64,
+    /// See [`Manifests::has_last_block`].
+    pub has_last_block: bool,
 }
 
 impl FileBatch {
@@ -224,7 +249,8 @@ impl FileBatch {
         })
     }
 
-    /// Records the real size of the manifest that these files came from, for reports.
+    /// Records the real size of the manifest that these files came from. A manifest that is as long as its
+    /// row says is whole, whatever the row counts.
     pub fn set_source_size(&mut self, bytes: u64) {
         self.source_size = Some(bytes);
     }
@@ -232,6 +258,16 @@ impl FileBatch {
     /// See [`set_source_size`](Self::set_source_size).
     pub fn source_size(&self) -> Option<u64> {
         self.source_size
+    }
+
+    /// Records the totals of the manifest that these files came from.
+    pub fn set_source_totals(&mut self, totals: ManifestTotals) {
+        self.source_totals = Some(totals);
+    }
+
+    /// See [`set_source_totals`](Self::set_source_totals).
+    pub fn source_totals(&self) -> Option<ManifestTotals> {
+        self.source_totals
     }
 }
 

@@ -1,5 +1,7 @@
 //! What only calve's own crates use. It may change in any release.
 
+pub use crate::completeness::recount::{Needs, Recount};
+pub use crate::completeness::{ManifestCounts, check_entry_count, expected_entries};
 use crate::inspect::Usage;
 pub use crate::inspect::audit::{Auditor, Stage};
 pub use crate::inspect::files_by_snapshots::FilesBySnapshots;
@@ -12,8 +14,9 @@ pub use crate::inspect::why::Search;
 pub use crate::intent::{KeptRecord, PendingCleanups};
 pub use crate::limits::{check_clock, check_metadata_folder, check_not_older, check_same_table};
 pub use crate::merge::fate::Fate;
-pub use crate::merge::plan::{MergedBin, Replacement};
+pub use crate::merge::plan::{MergedBin, Replacement, plan_bins};
 pub use crate::merge::snapshot::NewSnapshot;
+pub use crate::merge::true_counts::TrueCounts;
 pub use crate::orphans::{ListingScope, OrphanFilter, OtherTables};
 pub use crate::ownership::commit_lines::{VersionSearch, is_second_line, is_unclaimed_commit};
 pub use crate::ownership::formats::OtherFormat;
@@ -22,7 +25,6 @@ pub use crate::ownership::locations::{
 };
 pub use crate::ownership::moves::{EarlierJournal, earlier_journals, journal_folders};
 pub use crate::paths::{OwnedLocations, metadata_files};
-pub use crate::planner::completeness::{check_entry_count, expected_entries};
 pub use crate::planner::distributed::{
     ComparisonJob, ComparisonResult, comparison_job, distribute, finish_comparison,
 };

@@ -20,6 +20,7 @@
 
 mod bounds;
 mod caller_setting;
+mod completeness;
 mod error;
 mod files;
 pub mod fleet;
@@ -43,7 +44,8 @@ pub use bounds::{Bounds, ShownFiles};
 pub use caller_setting::CallerSetting;
 pub use error::{ErrorKind, PortError};
 pub use files::{
-    FileBatch, FileKind, FileRef, ManifestContent, ManifestEntries, ManifestFile, ManifestList, Manifests,
+    FileBatch, FileKind, FileRef, ManifestContent, ManifestEntries, ManifestFile, ManifestList,
+    ManifestTotals, Manifests,
 };
 pub use intent::{Intent, IntentProblem, IntentState, LostRef, PendingIntent};
 pub use limits::{FileTotals, Limit, Limits, Tally};

@@ -107,7 +107,7 @@ impl Files {
         let files = self.runtime.retrying(|| self.reader.live_files(&manifest)).await;
         self.runtime.observer.advance(1);
         files.and_then(|files| {
-            check_entry_count(recorded, &self.runtime.rules.map, files.len()).map(|()| files)
+            check_entry_count(recorded, &self.runtime.rules.map, (&files).into()).map(|()| files)
         })
     }
 

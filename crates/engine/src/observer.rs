@@ -66,6 +66,8 @@ pub enum Notice {
     Remembered(Tally),
     /// What an interrupted commit left behind could not be tidied; a sweep will find it.
     NotTidied(PortError),
+    /// The manifests of one partition spec cannot be merged, and stay as they are.
+    SpecSkipped(PortError),
 }
 
 /// Hears what a run does. Calls come one at a time and should return quickly.

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use calve_core::merge::EntryStatus;
 use calve_core::{
     Clock, Commit, CommitOutcome, Committer, DeleteBatch, ErrorKind, FileBatch, FileDeleter, Journal,
-    JournalEntry, ManifestFile, ManifestList, ManifestReader, Manifests, MetadataSource, PortError,
-    TableMetadata, async_trait,
+    JournalEntry, ManifestFile, ManifestList, ManifestReader, ManifestTotals, Manifests, MetadataSource,
+    PortError, TableMetadata, async_trait,
 };
 
 use crate::faults::pause;
@@ -96,7 +97,9 @@ impl ManifestReader for FakeTable {
     async fn manifests(&self, list: &ManifestList) -> Result<Manifests, PortError> {
         let read = |state: &mut State, fault| match stored(state, &list.path)? {
             Object { content: Content::List(rows), bytes, .. } => {
-                Ok(Manifests::new(cut(rows.clone(), fault), *bytes))
+                let mut list = Manifests::new(cut(rows.clone(), fault), *bytes);
+                list.has_last_block = fault != Some(Fault::Truncate) && !list.is_empty();
+                Ok(list)
             }
             _ => Err(PortError::invalid(&list.path, "not a manifest list")),
         };
@@ -113,7 +116,13 @@ impl ManifestReader for FakeTable {
             for entry in cut(entries.iter().filter(|entry| entry.is_live()).collect(), fault) {
                 files.push(&entry.path, entry.kind, FILE_BYTES);
             }
-            files.set_source_size(*bytes);
+            let (mut totals, is_cut) = (ManifestTotals::default(), fault == Some(Fault::Truncate));
+            let count = |status| entries.iter().filter(|entry| entry.status == status).count() as u64;
+            totals.added_files = count(EntryStatus::Added).min(files.len() as u64);
+            totals.deleted_files = count(EntryStatus::Deleted);
+            (totals.files_size, totals.has_last_block) = (FILE_BYTES * files.len() as u64, !is_cut);
+            files.set_source_totals(totals);
+            files.set_source_size(*bytes - u64::from(is_cut));
             Ok(files)
         };
         self.call(path, || Call::ReadManifest(path.clone()), read).await

@@ -53,7 +53,7 @@ impl ManifestWriter for FakeTable {
         let mut entries = Vec::new();
         for input in job.inputs.iter().map(short) {
             let files = self.live_files(&input).await?;
-            check_entry_count(&input, &calve_core::PathMap::default(), files.len())?;
+            check_entry_count(&input, &calve_core::PathMap::default(), (&files).into())?;
             entries.extend(files.iter().map(|file| Entry {
                 path: file.path.into(),
                 kind: file.kind,

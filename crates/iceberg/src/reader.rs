@@ -13,7 +13,9 @@ use crate::errors::{port_error, read_error};
 impl ManifestReader for Adapter {
     async fn manifests(&self, list: &ManifestList) -> Result<Manifests, PortError> {
         let (plain, size) = self.read(&list.path, self.list_key(list).await?).await?;
-        Ok(Manifests::new(decode_manifest_list(&list.path, &plain)?.rows, size))
+        let mut manifests = decode_manifest_list(&list.path, &plain)?;
+        manifests.file_size = size;
+        Ok(manifests)
     }
 
     async fn live_files(&self, manifest: &ManifestFile) -> Result<FileBatch, PortError> {

@@ -1,6 +1,6 @@
 //! The further fields of a manifest that an erasure audit needs.
 
-use calve_core::{FileKind, ManifestEntries};
+use calve_core::{FileKind, ManifestEntries, ManifestTotals};
 
 use super::projection::{Projection, Row, Shape, Wanted};
 use super::{Projections, bad_value, file_kind, path_text, project_manifest, size_or_zero};
@@ -36,7 +36,7 @@ pub(crate) fn entries(file: &[u8]) -> Result<ManifestEntries> {
 
 fn project_entries(container: &Container<'_>, projection: &Projection) -> Result<ManifestEntries> {
     let mut entries = ManifestEntries::default();
-    container.for_each_record(|cursor| {
+    let blocks = container.for_each_record(|cursor| {
         let Row { longs: [status, content, size, offset], bytes: [path, referenced, sizes, lower, upper] } =
             projection.read(cursor)?;
         let kind = file_kind(content)?;
@@ -64,6 +64,9 @@ fn project_entries(container: &Container<'_>, projection: &Projection) -> Result
         }
         Ok(())
     })?;
+    let mut totals = ManifestTotals::default();
+    totals.has_last_block = blocks.has_last_block();
+    entries.live.set_source_totals(totals);
     Ok(entries)
 }
 

@@ -6,7 +6,7 @@ pub(crate) mod skip;
 #[cfg(test)]
 mod tests;
 
-use calve_core::{FileBatch, FileKind, ManifestContent, ManifestFile, Manifests, PortError};
+use calve_core::{FileBatch, FileKind, ManifestContent, ManifestFile, ManifestTotals, Manifests, PortError};
 
 use self::projection::{Projection, Row, Shape, Wanted};
 use crate::container::Container;
@@ -21,6 +21,8 @@ const ENTRY: &[Wanted] = &[
 const DATA_FILE: &[Wanted] = &[
     Wanted::optional(134, &["content"], Shape::Long(1)),
     Wanted::optional(104, &["file_size_in_bytes"], Shape::Long(2)),
+    Wanted::optional(103, &["record_count"], Shape::Long(3)),
+    Wanted::optional(145, &["content_size_in_bytes"], Shape::Long(4)),
     Wanted::required(100, &["file_path"], Shape::Bytes(0)),
 ];
 
@@ -46,8 +48,7 @@ pub fn decode_manifest(path: &str, bytes: &[u8]) -> std::result::Result<FileBatc
 
 /// The rows of a plain manifest list. `path` only names it in errors.
 pub fn decode_manifest_list(path: &str, bytes: &[u8]) -> std::result::Result<Manifests, PortError> {
-    let rows = list_rows(bytes).map_err(|damage| damage.in_file(path))?;
-    Ok(Manifests::new(rows, bytes.len() as u64))
+    list_rows(bytes).map_err(|damage| damage.in_file(path))
 }
 
 fn live_files(file: &[u8]) -> Result<FileBatch> {
@@ -80,29 +81,42 @@ fn project_manifest<T>(
 }
 
 fn project_files(container: &Container<'_>, projection: &Projection) -> Result<FileBatch> {
-    let mut files = FileBatch::default();
-    container.for_each_record(|cursor| {
-        let Row { longs: [status, content, size], bytes: [path] } = projection.read(cursor)?;
+    let (mut files, mut totals) = (FileBatch::default(), ManifestTotals::default());
+    let blocks = container.for_each_record(|cursor| {
+        let Row { longs: [status, content, size, records, vector_size], bytes: [path] } =
+            projection.read(cursor)?;
         let path = path_text(path, "file_path")?;
         let kind = file_kind(content)?;
         match status {
-            Some(0 | 1) => files.push(path, kind, size_or_zero(size)),
-            Some(2) => {}
+            Some(0 | 1) => {
+                files.push(path, kind, size_or_zero(size));
+                totals.added_files += u64::from(status == Some(1));
+                totals.files_size = totals.files_size.saturating_add(size_or_zero(vector_size.or(size)));
+                let sum = match kind {
+                    FileKind::PositionDeletes => &mut totals.position_deletes,
+                    FileKind::EqualityDeletes => &mut totals.equality_deletes,
+                    _ => &mut totals.records,
+                };
+                *sum = sum.saturating_add(size_or_zero(records));
+            }
+            Some(2) => totals.deleted_files += 1,
             _ => return Err(bad_value("status", status)),
         }
         Ok(())
     })?;
+    totals.has_last_block = blocks.has_last_block();
+    files.set_source_totals(totals);
     Ok(files)
 }
 
-pub(crate) fn list_rows(file: &[u8]) -> Result<Vec<ManifestFile>> {
+pub(crate) fn list_rows(file: &[u8]) -> Result<Manifests> {
     static PROJECTIONS: SchemaCache<Projection> = SchemaCache::new();
     let container = Container::open(file)?;
     let projection = PROJECTIONS.get(container.schema, || {
         Projection::compile(&*Type::parse(container.schema, Dialect::Standard)?, LIST_ROW, "a manifest list")
     })?;
     let mut rows = Vec::new();
-    container.for_each_record(|cursor| {
+    let blocks = container.for_each_record(|cursor| {
         let Row { longs: [length, spec_id, content, added, existing], bytes: [path, key_metadata] } =
             projection.read(cursor)?;
         let mut row = ManifestFile::without_counts(path_text(path, "manifest_path")?);
@@ -122,7 +136,9 @@ pub(crate) fn list_rows(file: &[u8]) -> Result<Vec<ManifestFile>> {
         rows.push(row);
         Ok(())
     })?;
-    Ok(rows)
+    let mut list = Manifests::new(rows, file.len() as u64);
+    list.has_last_block = blocks.has_last_block();
+    Ok(list)
 }
 
 #[inline]

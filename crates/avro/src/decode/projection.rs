@@ -65,6 +65,16 @@ impl Projection {
         Ok(projection)
     }
 
+    /// Like [`compile`](Self::compile), for a record that may be in a union with null.
+    pub(crate) fn of_optional(schema: &Type, wanted: &[Wanted], what: &str) -> Result<Self> {
+        let Kind::Union(branches) = &schema.kind else { return Self::compile(schema, wanted, what) };
+        let compile = |ty: &std::sync::Arc<Type>| match ty.kind {
+            Kind::Null => Ok(Self::default()),
+            _ => Self::compile(ty, wanted, what),
+        };
+        Ok(Self(vec![Step::Union(branches.iter().map(compile).collect::<Result<_>>()?)]))
+    }
+
     fn push_record(&mut self, fields: &[Field], wanted: &[Wanted]) -> Result<()> {
         let has_ids = fields.iter().any(|field| field.id.is_some());
         let is_match = |field: &Field, wanted: &Wanted| match has_ids {

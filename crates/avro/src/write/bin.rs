@@ -64,7 +64,7 @@ pub(super) fn merge(job: &MergeJob, files: Vec<Bytes>) -> std::result::Result<Ve
                 &row.path,
             ));
         }
-        inputs.push((row, container, position));
+        inputs.push((row, container, position, file.len()));
     }
 
     let schema =
@@ -77,8 +77,8 @@ pub(super) fn merge(job: &MergeJob, files: Vec<Bytes>) -> std::result::Result<Ve
     });
     let transcoders = transcoders.collect::<std::result::Result<Vec<_>, _>>()?;
     let mut merged = Merged { job, schema, dialect, entries: Vec::new(), encoded: Vec::new() };
-    for (row, container, position) in inputs {
-        merged.add(row, &container, &transcoders[position])?;
+    for (row, container, position, size) in inputs {
+        merged.add(row, (&container, size), &transcoders[position])?;
     }
     drop(files);
 
@@ -111,7 +111,7 @@ impl Merged<'_> {
     fn add(
         &mut self,
         row: &ManifestRow,
-        container: &Container<'_>,
+        (container, size): (&Container<'_>, usize),
         transcoder: &Transcoder,
     ) -> std::result::Result<(), PortError> {
         let format_version = self.job.layout.format_version;
@@ -142,8 +142,8 @@ impl Merged<'_> {
             }
             Ok(())
         });
-        read.map_err(|damage| refusal.unwrap_or_else(|| damage.in_file(&row.path)))?;
-        inheritance.finish()
+        let blocks = read.map_err(|damage| refusal.unwrap_or_else(|| damage.in_file(&row.path)))?;
+        inheritance.finish_file(size as u64, blocks.has_last_block())
     }
 
     fn write(&self, run: Range<usize>, path: &str) -> Result<Output> {

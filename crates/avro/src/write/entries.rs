@@ -41,13 +41,21 @@ pub(super) struct Leaf {
     pub(super) id: i32,
     pub(super) name: String,
     pub(super) ty: Arc<Type>,
-    skip: Skip,
 }
 
 pub(super) struct EntrySchema {
     /// In the order of their bytes.
     pub(super) leaves: Vec<Leaf>,
+    /// All that is encoded, in order.
+    parts: Vec<Part>,
     header: Projection,
+}
+
+enum Part {
+    Leaf(Skip),
+    /// The branch of a `data_file` or a `partition` that is declared optional, as DuckDB 1.4 declares all fields.
+    /// For each branch, whether the record's fields follow.
+    Branch(Vec<bool>),
 }
 
 impl EntrySchema {
@@ -55,8 +63,11 @@ impl EntrySchema {
         static SCHEMAS: [SchemaCache<EntrySchema>; 2] = [SchemaCache::new(), SchemaCache::new()];
         SCHEMAS[dialect as usize].get(json, || {
             let ty = Type::parse(json, dialect)?;
-            let mut schema =
-                Self { leaves: Vec::new(), header: Projection::compile(&ty, HEADER, "a manifest")? };
+            let mut schema = Self {
+                leaves: Vec::new(),
+                parts: Vec::new(),
+                header: Projection::compile(&ty, HEADER, "a manifest")?,
+            };
             check_nested(&ty)?;
             schema.flatten(&ty, Level::Entry)?;
             Ok(schema)
@@ -64,20 +75,21 @@ impl EntrySchema {
     }
 
     fn flatten(&mut self, record: &Type, level: Level) -> Result<()> {
-        let Kind::Record(fields) = &record.kind else {
-            return Err(Damage::unmergeable("its data_file or partition is not a required record"));
+        let Kind::Record(fields) = &record.non_null().kind else {
+            return Err(Damage::unmergeable("its data_file or partition is not a record"));
         };
+        if let Kind::Union(branches) = &record.kind {
+            let has_fields = branches.iter().map(|branch| branch.kind != Kind::Null || fields.is_empty());
+            self.parts.push(Part::Branch(has_fields.collect()));
+        }
         for Field { name, id, ty } in fields {
             match (level, id.unwrap_or_default()) {
                 (Level::Entry, 2) => self.flatten(ty, Level::File)?,
                 (Level::File, 102) => self.flatten(ty, Level::Partition)?,
-                (_, id) => self.leaves.push(Leaf {
-                    level,
-                    id,
-                    name: name.clone(),
-                    ty: ty.clone(),
-                    skip: Skip::of(ty),
-                }),
+                (_, id) => {
+                    self.leaves.push(Leaf { level, id, name: name.clone(), ty: ty.clone() });
+                    self.parts.push(Part::Leaf(Skip::of(ty)));
+                }
             }
         }
         Ok(())
@@ -114,7 +126,21 @@ impl EntrySchema {
         header.sequence_number = if format_version > 1 { sequence } else { Some(0) };
         header.file_sequence_number = if format_version > 1 { file_sequence } else { Some(0) };
         header.first_row_id = first_row_id.filter(|_| format_version > 2);
-        Ok((header, self.leaves.iter().map(|leaf| leaf.skip.take(cursor)).collect::<Result<_>>()?))
+        Ok((header, self.take_leaves(cursor)?))
+    }
+
+    fn take_leaves<'a>(&self, cursor: &mut Cursor<'a>) -> Result<Vec<&'a [u8]>> {
+        let mut leaves = Vec::with_capacity(self.leaves.len());
+        for part in &self.parts {
+            match part {
+                Part::Leaf(skip) => leaves.push(skip.take(cursor)?),
+                Part::Branch(has_fields) if *cursor.branch(has_fields)? => {}
+                Part::Branch(_) => {
+                    return Err(Damage::unmergeable("an entry has a null data_file or partition"));
+                }
+            }
+        }
+        Ok(leaves)
     }
 }
 
@@ -126,11 +152,10 @@ pub(super) fn dialect(container: &Container<'_>) -> Result<Option<Dialect>> {
     }
     let mut has_value = false;
     let read = container.for_each_record(|cursor| {
-        schema.leaves.iter().try_for_each(|leaf| {
-            // A null takes only the byte of its branch.
-            has_value |= (leaf.skip.take(cursor)?.len() > 1) & leaf.ty.has_prefixed_fixed();
-            Ok(())
-        })
+        // A null takes only the byte of its branch.
+        let mut leaves = schema.leaves.iter().zip(schema.take_leaves(cursor)?);
+        has_value |= leaves.any(|(leaf, bytes)| bytes.len() > 1 && leaf.ty.has_prefixed_fixed());
+        Ok(())
     });
     Ok(if read.is_ok() { has_value.then_some(Dialect::Java) } else { Some(Dialect::Standard) })
 }

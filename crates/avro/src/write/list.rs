@@ -38,12 +38,13 @@ const SUMMARY: &[Wanted] = &[
 ];
 
 pub(super) fn read(file: &[u8]) -> Result<Vec<ManifestRow>> {
-    let mut files = list_rows(file)?.into_iter();
+    let mut files = list_rows(file)?.rows.into_iter();
     let container = Container::open(file)?;
     let schema = Type::parse(container.schema, Dialect::Standard)?;
     let rest = Projection::compile(&schema, REST, "a manifest list")?;
-    let summary =
-        summary_type(&schema).map(|ty| Projection::compile(ty, SUMMARY, "a manifest list")).transpose()?;
+    let summary = summary_type(&schema)
+        .map(|ty| Projection::of_optional(ty, SUMMARY, "a manifest list"))
+        .transpose()?;
     let mut rows = Vec::with_capacity(files.len());
     container.for_each_record(|cursor| {
         let Row {
@@ -62,8 +63,12 @@ pub(super) fn read(file: &[u8]) -> Result<Vec<ManifestRow>> {
         row.first_row_id = first_row_id;
         row.files = entry_counts(&counts[..3])?;
         row.rows = entry_counts(&counts[3..])?;
-        row.partitions =
-            summary.as_ref().zip(partitions).map(|(item, array)| summaries(item, array)).transpose()?;
+        row.partitions = summary
+            .as_ref()
+            .zip(partitions)
+            .map(|(item, array)| summaries(item, array))
+            .transpose()?
+            .flatten();
         rows.push(row);
         Ok(())
     })?;
@@ -79,20 +84,21 @@ fn summary_type(row: &Type) -> Option<&Type> {
     }
 }
 
-fn summaries(item: &Projection, array: &[u8]) -> Result<Vec<FieldSummary>> {
+/// `None` if a summary is null, and so says nothing of its field.
+fn summaries(item: &Projection, array: &[u8]) -> Result<Option<Vec<FieldSummary>>> {
     let (mut cursor, mut summaries) = (Cursor(array), Vec::new());
     while let count @ 1.. = cursor.block_count(false)? {
         for _ in 0..count {
             let Row { longs: [null, nan], bytes: [lower, upper] } = item.read(&mut cursor)?;
-            summaries.push(FieldSummary {
-                contains_null: null != Some(0),
+            summaries.push(null.map(|null| FieldSummary {
+                contains_null: null != 0,
                 contains_nan: nan.map(|nan| nan != 0),
                 lower_bound: lower.map(Vec::from),
                 upper_bound: upper.map(Vec::from),
-            });
+            }));
         }
     }
-    Ok(summaries)
+    Ok(summaries.into_iter().collect())
 }
 
 fn entry_counts(counts: &[Option<i64>]) -> Result<Option<EntryCounts>> {

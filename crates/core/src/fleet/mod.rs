@@ -1,7 +1,7 @@
 //! The decisions in maintaining many tables: which are due, and what each may use.
 
 mod budget;
-mod policy;
+pub(crate) mod policy;
 
 pub use budget::Budget;
 pub use policy::{Policy, Rules, TablePattern, Trigger, Triggers, UnmatchedSection, manifest_count};

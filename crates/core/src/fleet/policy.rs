@@ -89,7 +89,10 @@ impl Triggers {
 
 /// The manifests of the current snapshot, where the metadata alone tells.
 pub fn manifest_count(metadata: &TableMetadata) -> Option<u64> {
-    let Some(head) = metadata.current_snapshot() else { return Some(0) };
+    metadata.current_snapshot().map_or(Some(0), listed_manifests)
+}
+
+pub(crate) fn listed_manifests(head: &Snapshot) -> Option<u64> {
     if head.manifest_list().is_none() {
         return Some(head.embedded_manifests().len() as u64);
     }

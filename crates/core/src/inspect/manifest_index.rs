@@ -12,21 +12,29 @@ pub struct IndexedManifest {
     /// The snapshots.
     pub runs: SnapshotSet,
     /// Those whose list names it more than once.
-    pub(super) repeated: SnapshotSet,
+    pub(crate) repeated: SnapshotSet,
 }
 
 /// What the manifest lists of a [`SnapshotOrder`](super::SnapshotOrder) say.
 #[derive(Debug, Default)]
 pub struct ManifestIndex {
     manifests: FastMap<String, IndexedManifest>,
-    /// The size of each list that was read, by position.
-    pub(super) list_sizes: FastMap<usize, u64>,
+    /// Each list that was read, by position.
+    pub(crate) lists: FastMap<usize, IndexedList>,
+}
+
+#[derive(Debug)]
+pub(crate) struct IndexedList {
+    pub(crate) size: u64,
+    pub(crate) rows: u64,
+    pub(crate) has_last_block: bool,
 }
 
 impl ManifestIndex {
     /// Takes the list of the snapshot at `position`. It is fastest in the order of positions.
     pub fn add(&mut self, position: usize, list: Manifests) {
-        self.list_sizes.insert(position, list.file_size);
+        let Manifests { file_size: size, has_last_block, .. } = list;
+        self.lists.insert(position, IndexedList { size, rows: list.len() as u64, has_last_block });
         for manifest in list.rows {
             let Some(known) = self.manifests.get_mut(&manifest.path) else {
                 let listed = IndexedManifest {

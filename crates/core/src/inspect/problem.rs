@@ -35,7 +35,8 @@ pub enum Fault {
         /// In the store.
         found: u64,
     },
-    /// A manifest has more live entries than its list counts. With fewer, it is [unreadable](Self::Unreadable).
+    /// A whole manifest has another number of live entries than its list counts. One that may have been cut short
+    /// is [unreadable](Self::Unreadable).
     #[error("it has {found} live entries, but its manifest list counts {recorded}")]
     WrongCount {
         /// In the list.
@@ -43,7 +44,8 @@ pub enum Fault {
         /// In the manifest.
         found: u64,
     },
-    /// A snapshot reaches another number of files than its summary says.
+    /// A snapshot reaches another number of files than its summary says. That is only a note if the summary is
+    /// shown to be wrong, and damage if a file may have been cut short.
     #[error("the snapshot reaches {found} files, but its summary has {total}={recorded}")]
     WrongTotal {
         /// The summary's key.
@@ -77,8 +79,7 @@ impl Fault {
     pub(super) fn is_harmless(&self, kind: Option<FileKind>) -> bool {
         match self {
             Self::WrongSize { .. } => kind == Some(FileKind::Manifest),
-            Self::WrongTotal { recorded, found, .. } => found > recorded,
-            Self::UntidyLog(_) => true,
+            Self::WrongCount { .. } | Self::UntidyLog(_) => true,
             _ => false,
         }
     }

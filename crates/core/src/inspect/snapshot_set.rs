@@ -58,7 +58,7 @@ impl SnapshotSet {
         self.ranges().any(|range| other.clipped(range).next().is_some())
     }
 
-    pub(super) fn contains(&self, position: usize) -> bool {
+    pub(crate) fn contains(&self, position: usize) -> bool {
         self.clipped(position..position + 1).next().is_some()
     }
 
@@ -74,11 +74,11 @@ impl SnapshotSet {
         self.0.last().map(|run| run.end - 1)
     }
 
-    pub(super) fn ranges(&self) -> impl DoubleEndedIterator<Item = Range<usize>> {
+    pub(crate) fn ranges(&self) -> impl DoubleEndedIterator<Item = Range<usize>> {
         self.0.iter().cloned()
     }
 
-    pub(super) fn positions(&self) -> impl DoubleEndedIterator<Item = usize> {
+    pub(crate) fn positions(&self) -> impl DoubleEndedIterator<Item = usize> {
         self.ranges().flatten()
     }
 }

@@ -177,7 +177,11 @@ impl Usage {
 
 fn metadata_files(lineage: &SnapshotOrder, reach: &ManifestIndex) -> Tally {
     let mut tally = Tally::default();
-    let lists = reach.list_sizes.iter().filter(|(at, _)| lineage.snapshot(**at).manifest_list().is_some());
+    let lists = reach
+        .lists
+        .iter()
+        .map(|(at, list)| (at, &list.size))
+        .filter(|(at, _)| lineage.snapshot(**at).manifest_list().is_some());
     lists.for_each(|(_, bytes)| tally.add(*bytes));
     reach.manifests().for_each(|listed| tally.add(listed.manifest.length));
     let mut seen = std::collections::HashSet::new();

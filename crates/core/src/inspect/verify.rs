@@ -9,9 +9,8 @@ use super::{
     FastMap, Fault, FilesBySnapshots, Holders, IndexedManifest, Listing, ManifestIndex, Problem,
     SnapshotOrder, SnapshotSet,
 };
-use crate::{
-    ErrorKind, FileBatch, FileKind, FileRef, ManifestContent, PathRules, PortError, Snapshot, TableMetadata,
-};
+use crate::completeness::totals::{SnapshotTotals, WrongTotal};
+use crate::{ErrorKind, FileBatch, FileKind, FileRef, PathRules, PortError, Snapshot, TableMetadata};
 
 /// A wrong path map can make each of ten million files a problem.
 const MAX_NAMED: usize = 10_000;
@@ -54,10 +53,7 @@ pub struct Verifier<'a> {
     notes: FastMap<(u64, Discriminant<Fault>), Problem>,
     unnamed: HashSet<u64>,
     damaged: SnapshotSet,
-    /// The snapshots whose files cannot be counted.
-    uncounted: SnapshotSet,
-    /// By how much the numbers of data files and of delete files change at each position.
-    count_changes: Vec<[i64; 2]>,
+    totals: SnapshotTotals,
     data_files: u64,
 }
 
@@ -71,14 +67,17 @@ impl<'a> Verifier<'a> {
             notes: FastMap::default(),
             unnamed: HashSet::new(),
             damaged: SnapshotSet::default(),
-            uncounted: SnapshotSet::default(),
-            count_changes: vec![[0; 2]; lineage.roots().len() + 1],
+            totals: SnapshotTotals::new(lineage.roots().iter().map(|root| root.snapshot.clone()).collect()),
             data_files: 0,
         }
     }
 
     fn report(&mut self, path: &str, kind: FileKind, fault: Fault, runs: &SnapshotSet) {
-        let (is_harmless, file) = (fault.is_harmless(Some(kind)), self.rules.identity(path));
+        self.report_as(fault.is_harmless(Some(kind)), path, kind, fault, runs);
+    }
+
+    fn report_as(&mut self, is_harmless: bool, path: &str, kind: FileKind, fault: Fault, runs: &SnapshotSet) {
+        let file = self.rules.identity(path);
         if !is_harmless {
             self.damaged.add(runs);
         }
@@ -107,9 +106,18 @@ impl<'a> Verifier<'a> {
             ErrorKind::Invalid => Fault::Unreadable(error.message().to_owned()),
             _ => return Err(error),
         };
-        self.uncounted.add(runs);
         self.report(path, kind, fault, runs);
         Ok(())
+    }
+
+    /// Like [`unreadable`](Self::unreadable), for a manifest of the index.
+    pub fn unreadable_manifest(
+        &mut self,
+        listed: &IndexedManifest,
+        error: PortError,
+    ) -> Result<(), PortError> {
+        self.totals.add(listed, None);
+        self.unreadable(&listed.manifest.path, FileKind::Manifest, &listed.runs, error)
     }
 
     /// Checks a manifest and its `files`, whose folders `listing` has been asked for.
@@ -122,6 +130,7 @@ impl<'a> Verifier<'a> {
     ) {
         if listing.pass.is_first() {
             self.check_row(listed, files);
+            self.totals.add(listed, Some(files.into()));
         }
         files.iter().for_each(|file| self.check_file(file, &listed.runs, listing));
         // Deletion vectors share Puffin files, so only a data file must not repeat.
@@ -147,12 +156,6 @@ impl<'a> Verifier<'a> {
         if !repeated.is_empty() && files.iter().any(|file| file.kind == FileKind::Data) {
             report(Fault::Duplicate, repeated);
         }
-        self.uncounted.add(repeated);
-        let content = usize::from(manifest.content == ManifestContent::Deletes);
-        for run in runs.ranges() {
-            self.count_changes[run.start][content] += found as i64;
-            self.count_changes[run.end][content] -= found as i64;
-        }
     }
 
     /// Checks that a file which `runs` reach is in `listing`. A recorded size of 0 is taken as unknown.
@@ -172,33 +175,18 @@ impl<'a> Verifier<'a> {
         self.data_files += census.groups().map(|group| group.tally.count).sum::<u64>();
     }
 
-    fn check_totals(&mut self) {
+    fn check_totals(&mut self, reach: &ManifestIndex) {
         let lineage = self.lineage;
-        let mut counts = [0; 2];
-        for position in 0..lineage.table_end {
-            counts = [0, 1].map(|content| counts[content] + self.count_changes[position][content]);
-            if self.uncounted.contains(position) {
-                continue;
-            }
-            let snapshot = lineage.snapshot(position);
-            let (summary, path) =
-                (snapshot.summary(), snapshot.manifest_list().unwrap_or(lineage.metadata.file()));
-            for (total, found) in
-                ["total-data-files", "total-delete-files"].into_iter().zip(counts.map(i64::unsigned_abs))
-            {
-                if let Some(recorded) =
-                    summary.get(total).and_then(|text| text.parse().ok()).filter(|n| *n != found)
-                {
-                    let fault = Fault::WrongTotal { total, recorded, found };
-                    self.report(path, FileKind::ManifestList, fault, &SnapshotSet::of(position));
-                }
-            }
+        for (position, WrongTotal { key, recorded, found }, is_cut) in self.totals.finish(reach) {
+            let path = lineage.snapshot(position).manifest_list().unwrap_or(lineage.metadata.file());
+            let fault = Fault::WrongTotal { total: key, recorded, found };
+            self.report_as(!is_cut, path, FileKind::ManifestList, fault, &SnapshotSet::of(position));
         }
     }
 
     /// Adds the checks that need no reading, and gives the verdict.
     pub fn finish(mut self, reach: &ManifestIndex) -> Verification {
-        self.check_totals();
+        self.check_totals(reach);
         let (lineage, metadata) = (self.lineage, &self.lineage.metadata);
         let of_metadata = metadata_faults(metadata).into_iter().map(|fault| Problem {
             path: metadata.file().to_owned(),

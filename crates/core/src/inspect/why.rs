@@ -116,7 +116,7 @@ impl<'a> Search<'a> {
             }
         }
         for (position, root) in lineage.roots().iter().enumerate() {
-            let size = reach.list_sizes.get(&position).copied().unwrap_or(0);
+            let size = reach.lists.get(&position).map_or(0, |list| list.size);
             let list =
                 root.snapshot.manifest_list().map(|path| FileRef::new(path, FileKind::ManifestList, size));
             self.among(&SnapshotSet::of(position), root.statistics_files().chain(list))?;

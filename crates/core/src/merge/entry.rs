@@ -1,8 +1,8 @@
 //! What an entry inherits from its manifest. It must be written out, or the new manifest's would apply.
 
 use super::{ManifestRow, MergeJob, refused};
-use crate::planner::completeness::check_entry_count;
-use crate::{ManifestContent, ManifestFile, PortError, SnapshotId};
+use crate::completeness::{ManifestCounts, check_entry_count};
+use crate::{ManifestContent, ManifestFile, ManifestTotals, PortError, SnapshotId};
 
 /// An entry's `status`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -120,10 +120,27 @@ impl<'a> Inheritance<'a> {
     }
 
     /// Checks that no entry was missing. A merge would make the loss permanent, and hide it.
+    ///
+    /// It fails on a row that counts too many entries. [`finish_file`](Self::finish_file) can tell that from a cut.
     pub fn finish(self) -> Result<(), PortError> {
-        let mut manifest = ManifestFile::without_counts(&self.manifest.path);
-        manifest.live_files_count = self.manifest.files.map(|files| files.live());
-        check_entry_count(&manifest, &crate::PathMap::default(), self.live_entries)
+        self.check(None, false)
+    }
+
+    /// Like [`finish`](Self::finish), for an input of `size` bytes in storage.
+    /// [`has_last_block`](crate::Manifests::has_last_block) is false if that is unknown.
+    pub fn finish_file(self, size: u64, has_last_block: bool) -> Result<(), PortError> {
+        self.check(Some(size), has_last_block)
+    }
+
+    fn check(&self, size: Option<u64>, has_last_block: bool) -> Result<(), PortError> {
+        let row = ManifestFile {
+            length: self.manifest.length,
+            live_files_count: self.manifest.files.map(|files| files.live()),
+            ..ManifestFile::without_counts(&self.manifest.path)
+        };
+        let totals = Some(ManifestTotals { has_last_block, ..ManifestTotals::default() });
+        let found = ManifestCounts { live_files: self.live_entries as u64, size, totals };
+        check_entry_count(&row, &crate::PathMap::default(), found)
     }
 
     fn refused(&self, problem: &str) -> PortError {

@@ -101,17 +101,16 @@ impl ManifestLayout {
                 .with_hint("Merge the manifests of another spec, by its id.")
         };
         let mut spec = spec_fields(metadata, spec_id)?.ok_or_else(|| refuse("is not in the table"))?;
-        let schema = schemas(metadata)?
-            .into_iter()
-            .find(|schema| spec.iter().all(|field| source_type(schema, field).is_some()))
-            .ok_or_else(|| refuse("has source columns that no schema holds"))?;
+        let schemas = schemas(metadata)?;
+        let schema =
+            schema_for(&schemas, &spec).ok_or_else(|| refuse("has source columns that no schema holds"))?;
         let mut partition_fields = Vec::new();
         // Format v1 has implied ids.
         for (implied_id, field) in (1000..).zip(&mut spec) {
             let transform = field["transform"].as_str().unwrap_or_default().to_ascii_lowercase();
             let result_type = match transform.split('[').next().unwrap_or_default() {
                 "identity" | "truncate" | "void" => {
-                    source_type(&schema, field).and_then(Value::as_str).and_then(PartitionType::parse)
+                    source_type(schema, field).and_then(Value::as_str).and_then(PartitionType::parse)
                 }
                 "bucket" | "year" | "month" | "hour" => Some(PartitionType::Int),
                 "day" => Some(PartitionType::Date),
@@ -152,6 +151,23 @@ pub(super) fn check_plain(metadata: &TableMetadata) -> Result<(), PortError> {
 pub(super) fn encrypted(subject: &str) -> PortError {
     refused(subject, "the table is encrypted, and a plain manifest would expose the keys of its files")
         .with_hint("Merge its manifests with the engine that writes the table.")
+}
+
+/// The ids of the schemas from which the manifests of these specs take their partition types.
+pub(crate) fn schemas_of_specs(
+    metadata: &TableMetadata,
+    spec_ids: impl Iterator<Item = i32>,
+) -> Result<Vec<i64>, PortError> {
+    let (schemas, mut ids) = (schemas(metadata)?, Vec::new());
+    for spec_id in spec_ids {
+        let schema = spec_fields(metadata, spec_id)?.and_then(|spec| schema_for(&schemas, &spec));
+        ids.extend(schema.and_then(|schema| schema["schema-id"].as_i64()));
+    }
+    Ok(ids)
+}
+
+fn schema_for<'a>(schemas: &'a [Value], spec: &[Value]) -> Option<&'a Value> {
+    schemas.iter().find(|schema| spec.iter().all(|field| source_type(schema, field).is_some()))
 }
 
 fn spec_fields(metadata: &TableMetadata, spec_id: i32) -> Result<Option<Vec<Value>>, PortError> {

@@ -8,13 +8,14 @@ mod cluster;
 mod entry;
 pub(crate) mod fate;
 mod job;
-mod layout;
+pub(crate) mod layout;
 mod list;
 mod packing;
 mod partition;
 pub(crate) mod plan;
 mod row;
 pub(crate) mod snapshot;
+pub(crate) mod true_counts;
 
 #[cfg(test)]
 use self::{

@@ -1,9 +1,10 @@
 //! A merge on its own: which bins to write, and the list that they make of a branch's head.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::layout::{check_plain, encrypted};
 use super::packing::target_size;
+use super::true_counts::{TrueCounts, wrong_totals};
 use super::{Bin, BinAction, ManifestLayout, ManifestRow, MergeSettings, cluster, pack, refused};
 use crate::{ErrorKind, MAIN_BRANCH, ManifestContent, PortError, RefKind, Refusal, Snapshot, TableMetadata};
 
@@ -21,7 +22,7 @@ pub struct MergeOptions {
     pub spec_id: Option<i32>,
     /// Whether to order entries by partition.
     pub cluster: bool,
-    /// Goes on although the list counts fewer files than the snapshot's summary.
+    /// Goes on although the snapshot has fewer files than its summary says, and its list may have been cut short.
     pub ignore_summary_totals: bool,
 }
 
@@ -69,23 +70,12 @@ impl MergeOptions {
         }
     }
 
-    /// Checks the list against the head's summary. A merge of a list that was cut would hide the loss.
+    /// Checks the list's counts against the head's summary. A merge of a list that was cut would hide the loss.
+    ///
+    /// The list alone cannot tell a cut from a wrong count, so this also refuses some sound tables.
     pub fn check_totals(&self, head: &Snapshot, rows: &[ManifestRow]) -> Result<(), Refusal> {
-        let summary = head.summary();
-        for (total, content) in
-            [("total-data-files", ManifestContent::Data), ("total-delete-files", ManifestContent::Deletes)]
-        {
-            let mut rows = rows.iter().filter(|row| row.content == content);
-            let found = rows.try_fold(0_u64, |sum, row| Some(sum.saturating_add(row.files?.live())));
-            if let (Some(found), Some(Ok(expected))) = (found, summary.get(total).map(|count| count.parse()))
-                && found < expected
-                && !self.ignore_summary_totals
-            {
-                let path = head.manifest_list().unwrap_or_default().to_owned();
-                return Err(Refusal::Shortfall { id: head.id(), path, total, expected, found });
-            }
-        }
-        Ok(())
+        let short = wrong_totals(head, rows).find(|total| total.is_short() && !self.ignore_summary_totals);
+        short.map_or(Ok(()), |total| Err(total.refusal(head)))
     }
 
     /// The target size that applies to this table.
@@ -94,30 +84,10 @@ impl MergeOptions {
     }
 
     /// The bins to write for the list `rows`. None means that nothing would improve.
+    ///
+    /// The manifests of a spec that cannot be written stay as they are, unless [`spec_id`](Self::spec_id) names it.
     pub fn bins(&self, metadata: &TableMetadata, rows: &[ManifestRow]) -> Result<Vec<Bin>, PortError> {
-        if let Some(row) = rows.iter().find(|row| row.is_encrypted()) {
-            return Err(encrypted(&row.path));
-        }
-        if let Some(spec_id) = self.spec_id {
-            ManifestLayout::check_known(metadata, spec_id)?;
-            ManifestLayout::new(metadata, spec_id)?;
-        }
-        let (chosen, others): (Vec<_>, Vec<_>) =
-            rows.iter().partition(|row| self.spec_id.is_none_or(|spec_id| spec_id == row.partition_spec_id));
-        let mut bins = Vec::new();
-        for content in [ManifestContent::Data, ManifestContent::Deletes] {
-            let rows = chosen.iter().copied().filter(|row| row.content == content).cloned().collect();
-            bins.extend(self.pack(metadata, rows)?);
-        }
-        let (kept, mut bins): (Vec<_>, Vec<_>) =
-            bins.into_iter().partition(|bin| bin.action == BinAction::Keep);
-        if !bins.is_empty() {
-            // A row from an old list may lack counts that the new one needs. Rewriting it supplies them.
-            let kept = kept.iter().flat_map(|bin| &bin.manifests).chain(others);
-            let unfit = kept.filter(|row| !row.fits(metadata.format_version()));
-            bins.extend(unfit.map(|row| Bin { manifests: vec![row.clone()], action: BinAction::Merge }));
-        }
-        Ok(bins)
+        plan_bins(self, metadata, rows, &TrueCounts::default()).map(|(bins, _)| bins)
     }
 
     fn pack(&self, metadata: &TableMetadata, rows: Vec<ManifestRow>) -> Result<Vec<Bin>, PortError> {
@@ -146,6 +116,57 @@ impl MergeOptions {
         }
         Ok(bins)
     }
+}
+
+/// Like [`MergeOptions::bins`], with the bins that mend wrong counts. Also says why each skipped spec is skipped.
+pub fn plan_bins(
+    options: &MergeOptions,
+    metadata: &TableMetadata,
+    rows: &[ManifestRow],
+    counts: &TrueCounts,
+) -> Result<(Vec<Bin>, Vec<PortError>), PortError> {
+    if let Some(row) = rows.iter().find(|row| row.is_encrypted()) {
+        return Err(encrypted(&row.path));
+    }
+    let mut spec_ids = BTreeSet::from_iter(rows.iter().map(|row| row.partition_spec_id));
+    let mut skipped = Vec::new();
+    if let Some(spec_id) = options.spec_id {
+        ManifestLayout::check_known(metadata, spec_id)?;
+        ManifestLayout::new(metadata, spec_id)?;
+        spec_ids = [spec_id].into();
+    }
+    spec_ids.retain(|spec_id| match ManifestLayout::of_any_table(metadata, *spec_id) {
+        Err(error) if error.kind() == ErrorKind::Refused => {
+            let has_work = rows.iter().filter(|row| row.partition_spec_id == *spec_id).count() > 1;
+            skipped.extend(has_work.then_some(error));
+            false
+        }
+        _ => true,
+    });
+    let (chosen, others): (Vec<_>, Vec<_>) =
+        rows.iter().partition(|row| spec_ids.contains(&row.partition_spec_id));
+    let mut bins = Vec::new();
+    for content in [ManifestContent::Data, ManifestContent::Deletes] {
+        let rows = chosen.iter().copied().filter(|row| row.content == content).cloned().collect();
+        bins.extend(options.pack(metadata, rows)?);
+    }
+    let (kept, mut bins): (Vec<_>, Vec<_>) = bins.into_iter().partition(|bin| bin.action == BinAction::Keep);
+    let alone = |row: &ManifestRow| Bin { manifests: vec![row.clone()], action: BinAction::Merge };
+    let (wrong, mut kept): (Vec<_>, Vec<_>) =
+        kept.iter().flat_map(|bin| &bin.manifests).partition(|row| counts.is_wrong(row));
+    bins.extend(wrong.into_iter().map(alone));
+    if bins.is_empty() && counts.is_summary_wrong {
+        // The new snapshot is only for its totals, so it takes the least work.
+        kept.sort_by_key(|row| std::cmp::Reverse(row.length));
+        bins.extend(kept.pop().map(alone));
+    }
+    if !bins.is_empty() {
+        // A row from an old list may lack counts that the new one needs. Rewriting it supplies them.
+        bins.extend(
+            kept.into_iter().chain(others).filter(|row| !row.fits(metadata.format_version())).map(alone),
+        );
+    }
+    Ok((bins, skipped))
 }
 
 /// A bin that has been written.
@@ -226,6 +247,8 @@ pub struct Replacement {
     pub specs: Vec<SpecCounts>,
     /// The entries in the new manifests.
     pub entries: u64,
+    /// Those of the head, if it was counted.
+    pub counts: TrueCounts,
 }
 
 impl Replacement {
@@ -253,6 +276,7 @@ impl Replacement {
             rows: slots.concat(),
             specs: SpecCounts::count(rows, used.iter().map(|bin| (&bin.inputs[..], bin.outputs.len()))),
             entries: outputs.filter_map(|row| row.files).map(|files| files.live()).sum(),
+            counts: TrueCounts::default(),
         })
     }
 }

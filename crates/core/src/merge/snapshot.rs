@@ -96,6 +96,8 @@ fn summary(parent: &Snapshot, replacement: &Replacement) -> Map<String, Value> {
         ("engine-version", env!("CARGO_PKG_VERSION").to_owned()),
     ];
     let mut inherited = parent.summary();
-    let totals = TOTALS.into_iter().filter_map(|key| Some((key, inherited.remove(key)?)));
+    let total =
+        |key| Some((key, replacement.counts.total(key).map(|it| it.to_string()).or(inherited.remove(key))?));
+    let totals = TOTALS.into_iter().filter_map(total);
     own.into_iter().chain(totals).map(|(key, value)| (key.to_owned(), value.into())).collect()
 }

@@ -1,8 +1,9 @@
 //! What each answer means. A miss on the retained side would destroy data, so every doubt there is an error.
 
-use super::completeness::{check_entry_count, expired_shortfall};
 use super::reads::Purpose;
 use super::{ListedFileClass, OnMissing, PlanError, PlanWarning, Planner, RequestId, misuse};
+use crate::completeness::totals::WrongTotal;
+use crate::completeness::{ManifestCounts, check_entry_count};
 use crate::{ErrorKind, FileBatch, ManifestFile, Manifests, PortError};
 
 impl Planner {
@@ -25,7 +26,12 @@ impl Planner {
     ) -> Result<(), PlanError> {
         self.checked(|planner| {
             let index = planner.reads.close(id)?;
-            match planner.reads.purpose {
+            match &planner.reads.purpose {
+                Purpose::RecountedManifests(rows) => {
+                    let (map, found) = (&planner.options.paths.map, answer.map(Into::into));
+                    planner.doubts.recount.add_manifest(&rows[index], map, found);
+                    Ok(())
+                }
                 Purpose::RetainedManifests => planner.add_retained_manifest(index, answer),
                 Purpose::ExpiredManifests => planner.add_expired_manifest(index, answer),
                 _ => Err(wrong_answer()),
@@ -61,6 +67,7 @@ impl Planner {
         while let Some((index, answer)) = self.reads.take_list() {
             match &self.reads.purpose {
                 Purpose::ExpiredLists => self.add_expired_list(index, answer)?,
+                Purpose::RecountedLists(lists) => self.doubts.recount.add_list(lists[index].0, answer),
                 // The plan no longer needs this list. If a later step does, it asks again and meets the error.
                 Purpose::RetainedLists { positions, .. } if self.reads.has_stopped => {
                     _ = self.add_retained_list(positions[index], answer, false);
@@ -71,10 +78,7 @@ impl Planner {
                 _ => return Err(wrong_answer()),
             }
         }
-        match self.reads.purpose {
-            Purpose::ExpiredLists | Purpose::RetainedLists { .. } => Ok(()),
-            _ => Err(wrong_answer()),
-        }
+        self.reads.is_for_lists().then_some(()).ok_or_else(wrong_answer)
     }
 
     fn add_expired_list(
@@ -83,20 +87,20 @@ impl Planner {
         answer: Result<Manifests, PortError>,
     ) -> Result<(), PlanError> {
         let manifests = self.allow_missing_expired(answer)?;
-        let ((root, level), on_missing) = (&self.expired[index], self.options.on_missing_expired);
+        let on_missing = self.options.on_missing_expired;
         // Only a plan before the commit can still refuse; a resumed cleanup has nothing to gain by it.
-        let checked = manifests
-            .as_ref()
-            .filter(|_| self.options.check_summary_totals && on_missing != OnMissing::Ignore);
-        if let Some(manifests) = checked
-            && let Some(shortfall) = expired_shortfall(&root.snapshot, manifests)
-        {
-            // Wrong totals are common in old snapshots, and a cut here only leaks. An empty list is no miscount.
-            if manifests.rows.is_empty() && on_missing == OnMissing::Fail {
-                return Err(shortfall.into());
+        let is_checked = self.options.check_summary_totals && on_missing != OnMissing::Ignore;
+        if let Some(list) = manifests.as_ref().filter(|list| is_checked && !list.has_last_block) {
+            let snapshot = &self.expired[index].0.snapshot;
+            let short = WrongTotal::by_rows(snapshot, &list.rows).find(WrongTotal::is_short);
+            match short {
+                Some(_) if list.is_empty() && on_missing == OnMissing::Fail => self.doubt_empty_list(index),
+                // A cut here only leaks.
+                Some(total) => self.output.warn(PlanWarning::ShortExpiredList(total.refusal(snapshot))),
+                None => {}
             }
-            self.output.warn(PlanWarning::ShortExpiredList(shortfall));
         }
+        let (root, level) = &self.expired[index];
         self.output.summary.missing_manifest_lists.extend(manifests.is_none().then_some(root.snapshot.id()));
         self.expired_manifests.add(root, *level, manifests);
         Ok(())
@@ -109,7 +113,8 @@ impl Planner {
         stops_early: bool,
     ) -> Result<(), PlanError> {
         let manifests = self.retained.snapshot(position).1.allow(answer, PlanError::MissingRetained)?;
-        self.retained.add_list(position, manifests.as_ref())?;
+        self.retained.add_list(position, manifests.as_ref());
+        manifests.iter().for_each(|list| self.doubt_list(position, list));
         if let Some(manifests) = manifests.filter(|_| stops_early) {
             self.expired_manifests.remove_retained(&manifests);
             if self.expired_manifests.is_empty() {
@@ -124,7 +129,7 @@ impl Planner {
         index: usize,
         answer: Result<&FileBatch, PortError>,
     ) -> Result<(), PlanError> {
-        let count = answer.as_ref().map(|files| files.len()).map_err(Clone::clone);
+        let count = answer.as_ref().map(|files| ManifestCounts::from(*files)).map_err(Clone::clone);
         self.count_retained_manifest(index, count)?;
         let (comparison, Ok(files)) = (&mut self.comparison, answer) else { return Ok(()) };
         match (&mut comparison.filter, &mut comparison.new_entries) {
@@ -141,7 +146,7 @@ impl Planner {
     pub(super) fn count_retained_manifest(
         &mut self,
         index: usize,
-        entries: Result<usize, PortError>,
+        entries: Result<ManifestCounts, PortError>,
     ) -> Result<(), PlanError> {
         let retained = &self.comparison.retained[index];
         // No checkpoint holds a pending manifest that its writer never finished.
@@ -160,7 +165,10 @@ impl Planner {
         index: usize,
         answer: Result<&FileBatch, PortError>,
     ) -> Result<(), PlanError> {
-        self.count_expired_manifest(index, answer.as_ref().map(|files| files.len()).map_err(Clone::clone))?;
+        self.count_expired_manifest(
+            index,
+            answer.as_ref().map(|files| ManifestCounts::from(*files)).map_err(Clone::clone),
+        )?;
         let (Some(filter), Ok(files)) = (&mut self.comparison.filter, answer) else { return Ok(()) };
         let (manifest, size) = &mut self.comparison.expired[index];
         *size = files.source_size().or(Some(manifest.length));
@@ -173,7 +181,7 @@ impl Planner {
     pub(super) fn count_expired_manifest(
         &mut self,
         index: usize,
-        entries: Result<usize, PortError>,
+        entries: Result<ManifestCounts, PortError>,
     ) -> Result<(), PlanError> {
         if self.allow_missing_expired(self.counted(&self.comparison.expired[index].0, entries))?.is_none() {
             let path = &self.comparison.expired[index].0.path;
@@ -185,8 +193,8 @@ impl Planner {
     fn counted(
         &self,
         recorded: &ManifestFile,
-        entries: Result<usize, PortError>,
-    ) -> Result<usize, PortError> {
+        entries: Result<ManifestCounts, PortError>,
+    ) -> Result<ManifestCounts, PortError> {
         let entries = entries?;
         check_entry_count(recorded, &self.options.paths.map, entries).map(|()| entries)
     }

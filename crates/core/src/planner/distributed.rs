@@ -3,6 +3,7 @@
 
 use super::filter::{FilterOptions, FilterTotals};
 use super::{PlanError, Planner, misuse};
+use crate::completeness::ManifestCounts;
 use crate::{ErrorKind, FileBatch, FileTotals, ManifestFile, PortError};
 
 /// The most files that the driver protects by itself, at 8 bytes each.
@@ -28,8 +29,8 @@ pub struct ComparisonJob {
 /// What the workers found.
 #[derive(Debug)]
 pub struct ComparisonResult {
-    /// The number of live entries of each retained manifest and then of each expired one, in the job's order.
-    pub entries: Vec<Result<usize, PortError>>,
+    /// The entries of each retained manifest and then of each expired one, in the job's order.
+    pub entries: Vec<Result<ManifestCounts, PortError>>,
     /// The unreferenced files of all shards.
     pub unreferenced: FileTotals,
     /// One for each shard.
@@ -76,7 +77,8 @@ pub fn finish_comparison(planner: &mut Planner, result: ComparisonResult) -> Res
         }
         planner.steps.pop_front();
         planner.output.summary.unreferenced = result.unreferenced;
-        planner.end_comparison(result.totals)
+        planner.end_comparison(result.totals);
+        Ok(())
     })
 }
 

@@ -29,7 +29,6 @@
 
 mod answers;
 mod blocking;
-pub(crate) mod completeness;
 pub(crate) mod distributed;
 mod expired;
 pub(crate) mod filter;
@@ -39,6 +38,7 @@ mod output;
 pub(crate) mod passes;
 pub(crate) mod permit;
 mod reads;
+mod recounting;
 mod request;
 mod retained;
 mod retained_metadata;
@@ -62,6 +62,7 @@ pub(crate) use self::live_set::{LiveSet, Liveness};
 use self::output::Output;
 pub(crate) use self::passes::Pass;
 use self::reads::Reads;
+use self::recounting::Doubts;
 use self::retained::Retained;
 use self::retained_metadata::RetainedMetadataFiles;
 pub(crate) use self::steps::OrphanListing;
@@ -87,6 +88,7 @@ pub struct Planner {
     /// For orphan removal.
     listing: Option<OrphanListing>,
     retained: Retained,
+    doubts: Doubts,
     /// What is left to do once the open `reads` are answered.
     steps: VecDeque<Step>,
     reads: Reads,
@@ -176,7 +178,7 @@ impl Planner {
         let by_metadata =
             || Ownership::decide(metadata, &options.paths, action, &Evidence::default(), &Default::default());
         let ownership = options.ownership.take().map_or_else(by_metadata, Ok)?;
-        let mut retained = Retained::new(&options.paths, options.check_summary_totals);
+        let mut retained = Retained::new(&options.paths);
         retained.add_table(metadata, expiring);
         std::mem::take(&mut options.also_retained)
             .iter()
@@ -189,6 +191,7 @@ impl Planner {
             expired_manifests: ExpiredManifests::default(),
             listing: None,
             retained,
+            doubts: Doubts::default(),
             steps: VecDeque::new(),
             reads: Reads::default(),
             comparison: Comparison::default(),
@@ -236,7 +239,7 @@ impl Planner {
     ) -> Result<(), PlanError> {
         self.start_over(Progress::Planned)?;
         self.retained.add_table(metadata, &expiring.iter().copied().collect());
-        self.steps.push_back(Step::ReadListsOfTable);
+        self.steps.extend([Step::ReadListsOfTable, Step::Recount]);
         Ok(())
     }
 
@@ -299,6 +302,7 @@ impl Planner {
         if !self.is_finished() {
             // The failure may have been a snapshot that another run expired meanwhile.
             self.retained.reset_required();
+            self.doubts.recount.reset();
         }
         self.steps.clear();
         self.reads.cancel();

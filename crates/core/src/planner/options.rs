@@ -22,7 +22,8 @@ pub struct PlannerOptions {
     pub strategy: Strategy,
     /// What a missing manifest list or manifest of an expired snapshot means. Default: the plan fails.
     pub on_missing_expired: OnMissing,
-    /// Fails if a manifest list has fewer files than its snapshot's summary, as a cut list has. Default: true.
+    /// Fails if a snapshot has fewer files than its summary says, and nothing shows that only the summary is wrong.
+    /// Default: true.
     pub check_summary_totals: bool,
     /// Fails if the manifest list or a manifest of a ref's head is missing. Default: true.
     pub check_heads: bool,
@@ -99,7 +100,7 @@ pub enum OnMissing {
 
 impl OnMissing {
     /// `None` for a file that is missing and may be. `fail` makes the error for one that may not.
-    pub(super) fn allow<T>(
+    pub(crate) fn allow<T>(
         self,
         answer: Result<T, PortError>,
         fail: fn(PortError) -> PlanError,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{ListedFileClass, PlanError, RequestId, misuse};
-use crate::{ManifestFile, Manifests, PortError};
+use crate::{ManifestFile, Manifests, PortError, SnapshotRoot};
 
 /// What a series of reads is for.
 #[derive(Debug, Default)]
@@ -20,6 +20,9 @@ pub(super) enum Purpose {
     RetainedManifests,
     ExpiredManifests,
     HeadManifests(Vec<ManifestFile>),
+    /// Each with its position in the recount.
+    RecountedLists(Vec<(usize, SnapshotRoot)>),
+    RecountedManifests(Vec<ManifestFile>),
     ListedPaths(ListedFileClass),
     ListedCandidates(ListedFileClass),
     UnreferencedFiles,
@@ -56,13 +59,20 @@ impl Reads {
         (self.count, self.has_stopped) = (self.requested, true);
     }
 
+    pub(super) fn is_for_lists(&self) -> bool {
+        matches!(
+            self.purpose,
+            Purpose::ExpiredLists | Purpose::RetainedLists { .. } | Purpose::RecountedLists(_)
+        )
+    }
+
     pub(super) fn is_done(&self) -> bool {
         self.requested == self.count && self.open.is_empty()
     }
 
     /// The id and the index of the next read, unless too many lists wait for an earlier one.
     pub(super) fn open_next(&mut self, lists_ahead: usize) -> Option<(RequestId, usize)> {
-        let is_ordered = matches!(self.purpose, Purpose::ExpiredLists | Purpose::RetainedLists { .. });
+        let is_ordered = self.is_for_lists();
         if self.requested == self.count
             || (is_ordered && self.requested - self.lists_taken >= lists_ahead.max(1))
         {

@@ -1,21 +1,20 @@
 //! The retained side: what must stay, and an exact account of how much of it has been read.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
-use super::completeness::Total;
 use super::{DeletePhase, FastMap, OnMissing, RetainedMetadataFiles, SnapshotRoot};
-use crate::{ManifestFile, Manifests, PathRules, Refusal, Snapshot, SnapshotId, TableMetadata};
+use crate::completeness::ManifestCounts;
+use crate::{ManifestFile, Manifests, PathRules, Snapshot, SnapshotId, TableMetadata};
 
 /// Everything that counts as retained so far. It only grows.
 #[derive(Debug)]
 pub(super) struct Retained {
     pub(super) metadata_files: RetainedMetadataFiles,
     /// By manifest list and not by id, since another table may use the same id for other files.
-    snapshots: FastMap<String, Account<SnapshotRoot>>,
+    snapshots: FastMap<String, Account<SnapshotRoot, ()>>,
     /// By exact path: a collision here would skip a manifest, and so lose its files.
-    manifests: FastMap<String, Account<ManifestFile>>,
-    totals: Option<Vec<Total>>,
+    manifests: FastMap<String, Account<ManifestFile, ManifestCounts>>,
     spec_ids: BTreeSet<i32>,
     /// The positions of the snapshots that refs point at, and of their manifests.
     heads: HashSet<usize>,
@@ -24,17 +23,16 @@ pub(super) struct Retained {
 }
 
 #[derive(Debug)]
-struct Account<T> {
+struct Account<T, Found> {
     item: T,
     on_missing: OnMissing,
-    state: State,
+    state: State<Found>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum State {
+enum State<Found> {
     Unread,
-    /// With the number of rows or live entries.
-    Read(u64),
+    Read(Found),
     /// Missing, or proven to hold no candidate.
     Skipped,
 }
@@ -47,13 +45,12 @@ fn key(snapshot: &Snapshot) -> Cow<'_, str> {
 }
 
 impl Retained {
-    /// Nothing is retained yet. Without `check_totals`, snapshot summaries are not compared with their lists.
-    pub(super) fn new(rules: &PathRules, check_totals: bool) -> Self {
+    /// Nothing is retained yet.
+    pub(super) fn new(rules: &PathRules) -> Self {
         Self {
             metadata_files: RetainedMetadataFiles::new(rules),
             snapshots: FastMap::default(),
             manifests: FastMap::default(),
-            totals: check_totals.then(Vec::new),
             spec_ids: BTreeSet::new(),
             heads: HashSet::new(),
             head_manifests: BTreeSet::new(),
@@ -106,6 +103,15 @@ impl Retained {
         (&self.snapshots[position].item, self.snapshots[position].on_missing)
     }
 
+    pub(super) fn snapshots(&self) -> impl Iterator<Item = &SnapshotRoot> {
+        self.snapshots.values().map(|it| &it.item)
+    }
+
+    /// The snapshots whose lists have been read.
+    pub(super) fn read_snapshots(&self) -> impl Iterator<Item = (&SnapshotRoot, OnMissing)> {
+        self.snapshots.values().filter(|it| it.state == State::Read(())).map(|it| (&it.item, it.on_missing))
+    }
+
     /// The positions of the snapshots that `include` accepts, and whose lists have not been read as retained.
     pub(super) fn unread_lists(&self, include: impl Fn(&Snapshot, OnMissing) -> bool) -> Vec<usize> {
         let unread = self.snapshots.values().enumerate().filter(|(_, it)| it.state == State::Unread);
@@ -120,26 +126,14 @@ impl Retained {
     }
 
     /// Takes the rows of a retained snapshot's list. `None` says that a list that may be missing is.
-    pub(super) fn add_list(&mut self, position: usize, manifests: Option<&Manifests>) -> Result<(), Refusal> {
-        let Some(manifests) = manifests else {
-            self.snapshots[position].skip_if_optional();
-            return Ok(());
-        };
-        let Account { item, on_missing, .. } = &self.snapshots[position];
-        let (snapshot, on_missing) = (item.snapshot.clone(), *on_missing);
-        let rows: Vec<_> =
-            manifests.rows.iter().map(|row| (self.insert_manifest(row, on_missing), row)).collect();
-        if self.heads.contains(&position) {
-            self.head_manifests.extend(rows.iter().map(|(position, _)| position));
+    pub(super) fn add_list(&mut self, position: usize, manifests: Option<&Manifests>) {
+        let Some(manifests) = manifests else { return self.snapshots[position].skip_if_optional() };
+        let (on_missing, is_head) = (self.snapshots[position].on_missing, self.heads.contains(&position));
+        for row in &manifests.rows {
+            let manifest = self.insert_manifest(row, on_missing);
+            self.head_manifests.extend(is_head.then_some(manifest));
         }
-        if let Some(totals) = &mut self.totals {
-            for total in Total::unmet(&snapshot, &rows) {
-                total.check(|_| None)?;
-                totals.push(total);
-            }
-        }
-        self.snapshots[position].state = State::Read(rows.len() as u64);
-        Ok(())
+        self.snapshots[position].state = State::Read(());
     }
 
     /// Retains a manifest that a streaming writer has not committed yet.
@@ -161,7 +155,8 @@ impl Retained {
         if let Some((position, _, known)) = self.manifests.get_full_mut(&row.path) {
             let count = known.item.live_files_count.max(row.live_files_count);
             // What was enough for an earlier list may not be for this one.
-            let is_short = matches!(known.state, State::Read(found) if Some(found) < count);
+            let is_short = count > known.item.live_files_count
+                && matches!(known.state, State::Read(found) if Some(found.live_files) < count);
             if is_short || (on_missing > known.on_missing && known.state == State::Skipped) {
                 known.state = State::Unread;
             }
@@ -187,9 +182,9 @@ impl Retained {
     }
 
     /// Records that the `live_entries` of a manifest were subtracted. `None` says that an optional one is missing.
-    pub(super) fn mark_read(&mut self, path: &str, live_entries: Option<usize>) {
+    pub(super) fn mark_read(&mut self, path: &str, live_entries: Option<ManifestCounts>) {
         match (self.manifests.get_mut(path), live_entries) {
-            (Some(account), Some(count)) => account.state = State::Read(count as u64),
+            (Some(account), Some(count)) => account.state = State::Read(count),
             (Some(account), None) => account.skip_if_optional(),
             (None, _) => {}
         }
@@ -211,28 +206,17 @@ impl Retained {
         }
     }
 
-    /// Checks the summaries whose lists had no counts. `just_read` holds the entries of manifests by their path.
-    pub(super) fn check_totals<'a>(
-        &self,
-        just_read: impl Iterator<Item = (&'a str, usize)>,
-    ) -> Result<(), Refusal> {
-        let Some(totals) = self.totals.as_ref().filter(|totals| !totals.is_empty()) else { return Ok(()) };
-        let just_read: HashMap<_, _> = just_read.collect();
-        let entries = |position: usize| match &self.manifests[position] {
-            Account { state: State::Read(count), .. } => Some(*count),
-            Account { item, .. } => just_read.get(item.path.as_str()).map(|count| *count as u64),
-        };
-        totals.iter().try_for_each(|total| total.check(entries))
+    /// What a read has found in the manifest at `path`.
+    pub(super) fn counts(&self, path: &str) -> Option<ManifestCounts> {
+        if let State::Read(found) = self.manifests.get(path)?.state { Some(found) } else { None }
     }
 
     /// Whether everything in `current` that could reference a file of `phase` or a later one has been read.
     pub(super) fn covers(&self, current: &TableMetadata, phase: DeletePhase) -> bool {
-        let is_content_read =
-            || self.unread_manifests().next().is_none() && self.check_totals([].into_iter()).is_ok();
         current.snapshots().iter().all(|snapshot| self.has(snapshot, OnMissing::Fail))
             && (phase == DeletePhase::ManifestLists
                 || self.snapshots.values().all(|it| it.state != State::Unread))
-            && (phase != DeletePhase::ContentFiles || is_content_read())
+            && (phase != DeletePhase::ContentFiles || self.unread_manifests().next().is_none())
     }
 
     pub(super) fn spec_ids(&self) -> &BTreeSet<i32> {
@@ -240,7 +224,7 @@ impl Retained {
     }
 }
 
-impl<T> Account<T> {
+impl<T, Found> Account<T, Found> {
     fn skip_if_optional(&mut self) {
         if self.on_missing == OnMissing::Ignore {
             self.state = State::Skipped;

@@ -2,13 +2,13 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use super::completeness::expected_entries;
 use super::filter::{FilterOptions, FilterTotals, ReferenceFilter};
 use super::reads::Purpose;
 use super::{
     DeletePhase, ListedFileClass, LiveSet, OnMissing, Pass, PlanError, Planner, PlannerOptions, Progress,
     ReadKind, Replay, Request, RequestId, Strategy,
 };
+use crate::completeness::{ManifestCounts, expected_entries};
 use crate::orphans::OrphanFilter;
 use crate::{FileBatch, FileKind, FileRef, ManifestFile, Snapshot, SnapshotId, SnapshotRoot};
 
@@ -37,6 +37,8 @@ pub(super) enum Step {
     EndComparison,
     ReadHeadLists,
     CheckHeadManifests,
+    /// Settles the counts that disagree, if there are any.
+    Recount,
     EndPlan,
     PrepareRecheck,
     BeginRecheckPass(Pass),
@@ -57,20 +59,25 @@ impl Step {
         if options.check_heads && expires_any {
             steps.extend([Self::ReadHeadLists, Self::CheckHeadManifests]);
         }
-        steps.push_back(Self::EndPlan);
+        steps.extend([Self::Recount, Self::EndPlan]);
         steps
     }
 
     pub(super) fn of_orphan_removal() -> VecDeque<Self> {
         // Only what was committed before the listing began has to be in the listing, so those lists go first.
         let lists = [Self::ReadListsBeforeListing, Self::NoteManifestsBeforeListing, Self::ReadAllLists];
-        lists.into_iter().chain([Self::PrepareOrphanRemoval, Self::Compare, Self::EndPlan]).collect()
+        lists
+            .into_iter()
+            .chain([Self::PrepareOrphanRemoval, Self::Compare, Self::Recount, Self::EndPlan])
+            .collect()
     }
 
     pub(super) fn of_recheck(phase: DeletePhase) -> VecDeque<Self> {
         match phase {
-            DeletePhase::ContentFiles => [Self::ReadAllLists, Self::PrepareRecheck, Self::EndRecheck].into(),
-            DeletePhase::Manifests => [Self::ReadAllLists, Self::EndRecheck].into(),
+            DeletePhase::ContentFiles => {
+                [Self::ReadAllLists, Self::PrepareRecheck, Self::Recount, Self::EndRecheck].into()
+            }
+            DeletePhase::Manifests => [Self::ReadAllLists, Self::Recount, Self::EndRecheck].into(),
             DeletePhase::ManifestLists => [Self::EndRecheck].into(),
         }
     }
@@ -128,8 +135,8 @@ pub(super) struct RetainedManifest {
     pub(super) manifest: ManifestFile,
     pub(super) on_missing: OnMissing,
     pub(super) is_expected: bool,
-    /// Its live entries, once it has been read and was there.
-    pub(super) entries: Option<usize>,
+    /// Its entries, once it has been read and was there.
+    pub(super) entries: Option<ManifestCounts>,
 }
 
 impl Planner {
@@ -190,7 +197,7 @@ impl Planner {
             Step::FilterMetadataFiles => self.filter_metadata_files()?,
             Step::EndComparison => {
                 let totals = self.comparison.filter.take().map(|filter| filter.finish());
-                self.end_comparison(totals)?;
+                self.end_comparison(totals);
             }
             Step::ReadHeadLists => self.read_lists(self.retained.unread_head_lists(), false),
             Step::CheckHeadManifests => {
@@ -198,6 +205,7 @@ impl Planner {
                 let count = manifests.len();
                 self.reads.begin(Purpose::HeadManifests(manifests), count);
             }
+            Step::Recount => self.recount()?,
             Step::EndPlan => {
                 (self.expired, self.expired_manifests, self.listing) = Default::default();
                 self.progress = Progress::Planned;
@@ -220,7 +228,7 @@ impl Planner {
         Ok(())
     }
 
-    fn read(&mut self, purpose: Purpose, kind: ReadKind, count: usize) {
+    pub(super) fn read(&mut self, purpose: Purpose, kind: ReadKind, count: usize) {
         self.output.announce(kind, count);
         self.reads.begin(purpose, count);
     }
@@ -362,7 +370,6 @@ impl Planner {
     }
 
     fn end_retained(&mut self) -> Result<(), PlanError> {
-        self.check_totals()?;
         let Comparison { filter: Some(filter), retained_metadata, .. } = &mut self.comparison else {
             return Ok(());
         };
@@ -385,20 +392,10 @@ impl Planner {
         Ok(())
     }
 
-    /// Checks the summaries whose lists have no counts, now that their manifests have been read.
-    fn check_totals(&self) -> Result<(), PlanError> {
-        let read =
-            self.comparison.retained.iter().filter_map(|it| Some((it.manifest.path.as_str(), it.entries?)));
-        Ok(self.retained.check_totals(read)?)
-    }
-
     /// A manifest only counts as read once its entries have been subtracted in every pass.
-    pub(super) fn end_comparison(
-        &mut self,
-        totals: impl IntoIterator<Item = FilterTotals>,
-    ) -> Result<(), PlanError> {
-        self.check_totals()?;
+    pub(super) fn end_comparison(&mut self, totals: impl IntoIterator<Item = FilterTotals>) {
         for RetainedManifest { manifest, entries, .. } in std::mem::take(&mut self.comparison).retained {
+            entries.into_iter().for_each(|found| self.doubt_row(&manifest, found));
             self.retained.mark_read(&manifest.path, entries);
         }
         let summary = &mut self.output.summary;
@@ -406,13 +403,12 @@ impl Planner {
             summary.retained_bytes = summary.retained_bytes.saturating_add(totals.retained_bytes);
             summary.listing.extend(totals.listing);
         }
-        Ok(())
     }
 
     fn prepare_recheck(&mut self) -> Result<(), PlanError> {
         self.take_unread_manifests();
         if self.comparison.retained.is_empty() {
-            return self.check_totals();
+            return Ok(());
         }
         let passes = match self.is_distributed {
             true => super::distributed::check_fits(
@@ -437,6 +433,8 @@ impl Planner {
         let root: &SnapshotRoot = match &self.reads.purpose {
             Purpose::ExpiredLists => &self.expired[index].0,
             Purpose::RetainedLists { positions, .. } => self.retained.snapshot(positions[index]).0,
+            Purpose::RecountedLists(lists) => &lists[index].1,
+            Purpose::RecountedManifests(rows) => return Ok(Some(Request::Manifest(resolved(&rows[index])))),
             Purpose::RetainedManifests => {
                 return Ok(Some(Request::Manifest(resolved(&self.comparison.retained[index].manifest))));
             }

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::Deserialize;
 
+use crate::merge::layout::schemas_of_specs;
 use crate::{PortError, Removal, TableMetadata};
 
 #[derive(Deserialize)]
@@ -35,6 +36,12 @@ pub fn unused_metadata(
     if let Some(default) = metadata.field::<i32>("default-spec-id")?.filter(|_| specs_are_known) {
         let ids = items("partition-specs")?.into_iter().filter_map(|ids| ids.spec_id);
         removal.spec_ids = ids.filter(|id| *id != default && !used_spec_ids.contains(id)).collect();
+    }
+    if !removal.schema_ids.is_empty() {
+        // A dropped column can still be the source of a spec, and only its schema has the partition's type.
+        let specs = items("partition-specs")?.into_iter().filter_map(|ids| ids.spec_id);
+        let sources = schemas_of_specs(metadata, specs.filter(|id| !removal.spec_ids.contains(id)))?;
+        removal.schema_ids.retain(|id| !sources.contains(&(*id).into()));
     }
     Ok(removal)
 }

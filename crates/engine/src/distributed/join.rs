@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use calve_core::internal::{
-    ComparisonJob, ComparisonResult, FilterOptions, comparison_job, expected_entries, finish_comparison,
+    ComparisonJob, ComparisonResult, FilterOptions, ManifestCounts, comparison_job, expected_entries,
+    finish_comparison,
 };
 use calve_core::planner::Planner;
 use calve_core::{FileKind, FileRef, KeptReason, PortError, Refusal};
@@ -116,7 +117,7 @@ struct Joined {
     /// The name of the stored chunks.
     id: u64,
     /// The live entries of each manifest among the sources.
-    entries: Vec<Result<usize, PortError>>,
+    entries: Vec<Result<ManifestCounts, PortError>>,
     shards: Vec<Result<ShardResult, Error>>,
 }
 
@@ -158,7 +159,7 @@ impl Join<'_> {
     }
 
     /// No result counts until every source was read, and the shards received exactly what the sources sent.
-    fn account(&self, shards: &mut [ShardReceipt]) -> Result<Vec<Result<usize, PortError>>, Error> {
+    fn account(&self, shards: &mut [ShardReceipt]) -> Result<Vec<Result<ManifestCounts, PortError>>, Error> {
         let receipts = shards.iter_mut().flat_map(|shard| std::mem::take(&mut shard.sources)).collect();
         let receipts = one_each(receipts, self.sources.len(), |at| name(&self.sources[at]).to_owned())?;
         let (mut sent, mut entries) = (self.listing.map(|(_, sent)| sent).unwrap_or_default(), Vec::new());

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::Display;
 
-use calve_core::internal::{FilterOptions, FilterTotals, ListingScope, OwnedDeletePermit};
+use calve_core::internal::{FilterOptions, FilterTotals, ListingScope, ManifestCounts, OwnedDeletePermit};
 use calve_core::planner::DeletePhase;
 use calve_core::{
     ErrorKind, FileTotals, KeptReason, ListedFile, ManifestFile, PathRules, PortError, Refusal, Tally,
@@ -75,8 +75,8 @@ pub(super) struct SourceReceipt {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Found {
-    /// A manifest's live entries.
-    pub(super) entries: usize,
+    /// A manifest's entries.
+    pub(super) entries: ManifestCounts,
     /// The listed files that may show another table, or a writer's pending files.
     pub(super) marker_files: Vec<String>,
     pub(super) skipped: Vec<String>,

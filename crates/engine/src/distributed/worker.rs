@@ -149,7 +149,8 @@ impl Output {
                     self.add_recorded(role, FileRef::new(&manifest.path, FileKind::Manifest, bytes));
                 }
             }
-            self.sign(number, answer.map(|files| Found { entries: files.len(), ..Found::default() })).await;
+            self.sign(number, answer.map(|files| Found { entries: (&files).into(), ..Found::default() }))
+                .await;
         }
     }
 

@@ -132,6 +132,7 @@ impl Observer for Watcher {
             Notice::FolderUnchecked(error) => {
                 format!("cannot check that no other format or catalog owns the table: {error}").into()
             }
+            Notice::SpecSkipped(error) => format!("some manifests stay unmerged: {error}").into(),
             Notice::Remembered(tally) => files::remembered_warning(tally),
             other => format!("{other:?}").into(),
         };

@@ -88,7 +88,7 @@ impl Inspection<'_> {
         let entries = self.0.runtime.retrying(|| self.0.files.reader.audit_entries(&manifest)).await;
         self.0.runtime.observer.advance(1);
         entries.and_then(|entries| {
-            check_entry_count(recorded, &self.0.runtime.rules.map, entries.live.len()).map(|()| entries)
+            check_entry_count(recorded, &self.0.runtime.rules.map, (&entries.live).into()).map(|()| entries)
         })
     }
 

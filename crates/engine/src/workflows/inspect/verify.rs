@@ -62,9 +62,7 @@ impl Inspection<'_> {
                         self.list_folders_of(lister, files.iter(), &mut listing).await?;
                         verifier.check_manifest(listed, &files, &listing, &mut census);
                     }
-                    Err(error) => {
-                        verifier.unreadable(&listed.manifest.path, FileKind::Manifest, &listed.runs, error)?
-                    }
+                    Err(error) => verifier.unreadable_manifest(listed, error)?,
                 }
             }
             verifier.end_pass(&census);

@@ -175,10 +175,11 @@ impl Operation for Merge<'_> {
             self.written.as_ref().filter(|written| written.format_version == plan.metadata.format_version());
         let replacement = written
             .and_then(|written| Some((written.snapshot_id, Replacement::new(&plan.rows, &written.bins)?)));
-        let (Some((id, replacement)), Some(parent)) = (replacement, &plan.head) else {
+        let (Some((id, mut replacement)), Some(parent)) = (replacement, &plan.head) else {
             return Ok(Attempt::Conflict);
         };
 
+        replacement.counts.clone_from(&plan.counts);
         let list = self.outputs.reserve(plan, |commit_id, n| format!("snap-{id}-{n}-{commit_id}"));
         let new = NewSnapshot::new(
             &plan.metadata,

@@ -4,6 +4,7 @@ mod apply;
 mod manager;
 mod outputs;
 pub(crate) mod plan;
+mod recount;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]

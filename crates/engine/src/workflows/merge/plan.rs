@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use calve_core::internal::check_metadata_folder;
+use calve_core::internal::{Recount, TrueCounts, check_metadata_folder, plan_bins};
 use calve_core::merge::{Bin, ManifestLayout, ManifestRow, MergeOptions, SpecCounts};
 use calve_core::ownership::Action;
 use calve_core::{ErrorKind, Location, ManifestWriter, PortError, Snapshot, TableMetadata};
 
+use super::recount::true_counts;
 use crate::ownership::check_ownership;
 use crate::services::Services;
 use crate::state::Race;
-use crate::{Error, Phase};
+use crate::{Error, Notice, Phase};
 
 /// What a merge would do. Nothing has changed yet; [`apply`](Self::apply) carries it out.
 pub struct MergePlan {
@@ -21,6 +22,8 @@ pub struct MergePlan {
     /// `None` for a table without snapshots.
     pub(super) head: Option<Snapshot>,
     pub(super) rows: Vec<ManifestRow>,
+    pub(super) counts: TrueCounts,
+    recount: Recount,
     pub(super) bins: Vec<Bin>,
 }
 
@@ -36,10 +39,12 @@ pub(crate) async fn plan(services: &Services, options: &MergeOptions) -> Result<
         metadata,
         head: None,
         rows: Vec::new(),
+        counts: TrueCounts::default(),
+        recount: Recount::default(),
         bins: Vec::new(),
     };
     plan.read_head(race).await?;
-    plan.pack()?;
+    plan.pack()?.into_iter().for_each(|why| plan.services.runtime.observer.notice(Notice::SpecSkipped(why)));
     if !plan.is_empty() {
         check_metadata_folder(&plan.metadata, &plan.services.runtime.rules)?;
     }
@@ -81,15 +86,18 @@ impl MergePlan {
             }
             self.services.runtime.observer.start(Phase::ReadLists, None);
             let list = self.services.runtime.rules.map.resolve(list);
-            let read = async { Ok(self.services.runtime.retrying(|| self.writer.read_list(&list)).await?) };
+            let read = async {
+                let rows = self.services.runtime.retrying(|| self.writer.read_list(&list)).await?;
+                let (files, table) = (&self.services.files, (&self.metadata, head));
+                Ok((true_counts(files, &self.options, table, &rows, &mut self.recount).await?, rows))
+            };
             match self.services.runtime.cancel.or(read).await {
-                Ok(rows) => {
-                    self.options.check_totals(head, &rows)?;
-                    (self.head, self.rows) = (Some(head.clone()), rows);
+                Ok((counts, rows)) => {
+                    (self.head, self.rows, self.counts) = (Some(head.clone()), rows, counts);
                     return Ok(());
                 }
                 // The branch may have moved on, and an expiry taken the old head.
-                Err(Error::Port(error)) if error.is_not_found() => {
+                Err(Error::Port(error) | Error::MissingRetained(error)) if error.is_not_found() => {
                     self.services.state.excuse(&mut race, Error::MissingRetained(error)).await?;
                     self.metadata = self.services.state.metadata().await?;
                 }
@@ -98,9 +106,11 @@ impl MergePlan {
         }
     }
 
-    /// Also makes every check that needs no manifest, so that a preview shows the refusal.
-    pub(super) fn pack(&mut self) -> Result<(), Error> {
-        self.bins = self.options.bins(&self.metadata, &self.rows)?;
+    /// Also makes every check that needs no manifest, so that a preview shows the refusal. Returns why
+    /// each skipped spec is skipped.
+    pub(super) fn pack(&mut self) -> Result<Vec<PortError>, Error> {
+        let skipped;
+        (self.bins, skipped) = plan_bins(&self.options, &self.metadata, &self.rows, &self.counts)?;
         let mut spec_ids: Vec<_> = self.bins.iter().map(|bin| bin.manifests[0].partition_spec_id).collect();
         spec_ids.dedup();
         for spec_id in spec_ids {
@@ -114,6 +124,6 @@ impl MergePlan {
                 PortError::new(ErrorKind::Refused, file, "the table's metadata folder is a relative path");
             return Err(error.with_hint("Map it to where the table is.").into());
         }
-        Ok(())
+        Ok(skipped)
     }
 }
