@@ -20,9 +20,7 @@ pub use crate::merge::true_counts::TrueCounts;
 pub use crate::orphans::{ListingScope, OrphanFilter, OtherTables};
 pub use crate::ownership::commit_lines::{VersionSearch, is_second_line, is_unclaimed_commit};
 pub use crate::ownership::formats::OtherFormat;
-pub use crate::ownership::locations::{
-    Overlaps, TableLocations, is_rewritten_copy, manifests_to_sample, snapshots_to_sample,
-};
+pub use crate::ownership::locations::{Overlaps, TableLocations, is_rewritten_copy};
 pub use crate::ownership::moves::{EarlierJournal, earlier_journals, journal_folders};
 pub use crate::paths::{OwnedLocations, metadata_files};
 pub use crate::planner::distributed::{

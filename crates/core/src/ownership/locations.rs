@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::earlier_journals;
 use crate::metadata_files::{catalog_version, file_name, split};
-use crate::{FileBatch, ListedTable, Location, ManifestFile, PathRules, PortError, Snapshot, TableMetadata};
+use crate::{FileBatch, ListedTable, Location, PathRules, PortError, Snapshot, TableMetadata};
 
 /// Who a table is and where it has files: all that must be remembered of it to find overlaps.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -18,6 +18,8 @@ pub struct TableLocations {
     pub(crate) folders: BTreeSet<String>,
     /// The folders outside its location from which it has imported files.
     imported: BTreeSet<String>,
+    /// Set once there were too many of those: each is then cut to this many names, and stands for all below it.
+    import_depth: Option<usize>,
 }
 
 fn key(recorded: &str, rules: &PathRules) -> String {
@@ -32,6 +34,10 @@ fn resolved_key(resolved: &str, rules: &PathRules) -> String {
 /// Every folder on the way to `folder`, and then that one.
 fn folders_to(folder: &str) -> impl Iterator<Item = &str> {
     folder.match_indices('/').map(|(end, _)| &folder[..end]).chain([folder])
+}
+
+fn cut(folder: &str, depth: Option<usize>) -> String {
+    folders_to(folder).take(depth.unwrap_or(usize::MAX)).last().unwrap_or(folder).to_owned()
 }
 
 impl TableLocations {
@@ -93,6 +99,7 @@ impl TableLocations {
             locations: vec![key(location, rules)],
             folders: folders.map(|folder| key(folder, rules)).collect(),
             imported: BTreeSet::new(),
+            import_depth: None,
         }
     }
 
@@ -103,16 +110,21 @@ impl TableLocations {
             || ["schema.name-mapping.default", "snapshot"].iter().any(|key| properties.get(key).is_some())
     }
 
-    /// Takes note of the folders of some of the table's files.
+    /// Takes note of the folders of the table's files.
     pub fn add_files(&mut self, files: &FileBatch, rules: &PathRules) {
         // Hashed layouts have a folder for nearly every file.
         const MAX_FOLDERS: usize = 1000;
         for folder in BTreeSet::from_iter(files.iter().map(|file| split(file.path).0)) {
             let folder = key(folder, rules);
             let is_known = folders_to(&folder).any(|it| self.locations[0] == it || self.folders.contains(it));
-            if !is_known && self.imported.len() < MAX_FOLDERS {
-                self.imported.insert(folder);
+            if !is_known {
+                self.imported.insert(cut(&folder, self.import_depth));
             }
+        }
+        while self.imported.len() > MAX_FOLDERS && self.import_depth != Some(1) {
+            let deepest = self.imported.iter().map(|folder| folders_to(folder).count()).max().unwrap_or(0);
+            self.import_depth = Some(deepest.saturating_sub(1).max(1));
+            self.imported = self.imported.iter().map(|folder| cut(folder, self.import_depth)).collect();
         }
     }
 
@@ -130,6 +142,8 @@ pub struct Overlaps {
     by_uuid: HashMap<String, Vec<usize>>,
     by_location: BTreeMap<String, Vec<usize>>,
     by_place: BTreeMap<String, Vec<usize>>,
+    /// The tables that have imported files from somewhere below a folder.
+    by_import_root: HashMap<String, Vec<usize>>,
 }
 
 impl Overlaps {
@@ -144,6 +158,9 @@ impl Overlaps {
                 .iter()
                 .for_each(|it| index.by_location.entry(it.clone()).or_default().push(at));
             footprint.places().for_each(|place| index.by_place.entry(place.clone()).or_default().push(at));
+            let roots =
+                footprint.imported.iter().filter(|it| Some(folders_to(it).count()) == footprint.import_depth);
+            roots.for_each(|root| index.by_import_root.entry(root.clone()).or_default().push(at));
         }
         index
     }
@@ -157,7 +174,9 @@ impl Overlaps {
             let below = self.by_place.range(format!("{location}/")..format!("{location}0"));
             below.map(|(_, tables)| tables).chain(self.by_place.get(location))
         });
+        let above = footprint.locations.iter().flat_map(|location| folders_to(location));
         twins
+            .chain(above.filter_map(|folder| self.by_import_root.get(folder)))
             .chain(around.filter_map(|folder| self.by_location.get(folder)))
             .chain(within)
             .flatten()
@@ -214,32 +233,6 @@ impl OtherLocations {
         !self.0.is_empty()
             && folders_to(&resolved_key(resolved, &self.1)).any(|folder| self.0.contains(folder))
     }
-}
-
-/// The snapshots whose manifests are [sampled](manifests_to_sample): the current one, the oldest, and the refs' heads.
-pub fn snapshots_to_sample(metadata: &TableMetadata) -> Vec<&Snapshot> {
-    const MAX_SNAPSHOTS: usize = 8;
-    if !TableLocations::may_import(metadata) {
-        return Vec::new();
-    }
-    let oldest = metadata.snapshots().iter().min_by_key(|it| (it.sequence_number(), it.timestamp_ms()));
-    let heads = metadata.refs().values().filter_map(|head| metadata.snapshot(head.snapshot_id));
-    let mut seen = std::collections::HashSet::new();
-    let all = metadata.current_snapshot().into_iter().chain(oldest).chain(heads);
-    all.filter(|it| seen.insert(it.id())).take(MAX_SNAPSHOTS).collect()
-}
-
-/// The manifests to read of a table that [may have imported files](TableLocations::may_import), to see from where.
-///
-/// Reading all manifests of a migrated warehouse would take hours, so this takes the oldest and the newest.
-pub fn manifests_to_sample(mut rows: Vec<ManifestFile>) -> Vec<ManifestFile> {
-    const MAX_MANIFESTS: usize = 16;
-    const MAX_BYTES: u64 = 1 << 20;
-    rows.retain(|row| row.length <= MAX_BYTES);
-    if rows.len() > MAX_MANIFESTS {
-        rows.drain(MAX_MANIFESTS / 2..rows.len() - MAX_MANIFESTS / 2);
-    }
-    rows
 }
 
 /// Whether `other` has the UUID of `table` only because its files were copied and their paths rewritten.

@@ -78,6 +78,19 @@ fn h36_a_table_that_imported_files_overlaps_their_owner() {
 }
 
 #[test]
+fn h03_an_import_counts_however_many_folders_the_others_came_from() {
+    let rules = PathRules::default();
+    let [owner, bystander, mut importer] = ["/w/db/t", "/v/db/t", "/u"]
+        .map(|it| TableLocations::new(&metadata("f", json!({"location": it})), &rules));
+    let mut files = crate::FileBatch::default();
+    (0..3000).for_each(|n| files.push(&format!("/w/db/s{n}/a.parquet"), crate::FileKind::Data, 1));
+    files.push("/w/db/t/data/a.parquet", crate::FileKind::Data, 1);
+    importer.add_files(&files, &rules);
+    let overlaps = Overlaps::new([Some(&importer)]);
+    assert_eq!([overlaps.of(&owner), overlaps.of(&bystander)], [[0].into(), [].into()]);
+}
+
+#[test]
 fn h36_another_tables_location_within_a_shared_data_path_is_not_owned() {
     let (rules, ours) = (
         PathRules::default(),

@@ -1,5 +1,6 @@
 //! Gathering the evidence for [`Ownership::decide`]. Every workflow that commits or deletes starts here.
 
+mod imports;
 mod overlapping;
 mod own_folders;
 mod survey;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use calve_core::internal::{is_second_line, is_unclaimed_commit};
 use calve_core::ownership::{Action, Evidence, Ownership};
 use calve_core::{Refusal, TableMetadata};
-pub(crate) use survey::{Surveyor, in_time};
+pub(crate) use survey::{OtherTables, Surveyor, in_time};
 
 use crate::Error;
 use crate::services::Services;
@@ -22,6 +23,9 @@ pub(crate) async fn check_ownership_in(
     state: &mut TableState,
     action: Action,
 ) -> Result<Ownership, Error> {
+    if action != Action::Commit && services.intents.journal.is_some() {
+        state.cleanups.check_grace_is_known(&state.metadata, services.runtime.clock.now_ms())?;
+    }
     let ownership = check_ownership(services, &state.metadata, &state.earlier_locations, action).await?;
     services.state.load_overlapping(state).await.map(|()| ownership)
 }
@@ -92,9 +96,7 @@ async fn survey_catalog(services: &mut Services) {
         return;
     };
     let known = catalog.survey.iter().flat_map(|survey| survey.tables.clone()).collect();
-    let locate = |table| async move { siblings.locate(&table).await };
-    let survey =
-        Surveyor { files, ignored: &catalog.ignored }.survey(None, known, || siblings.list(), locate).await;
+    let survey = Surveyor { tables: siblings, files, ignored: &catalog.ignored }.survey(None, known).await;
     survey.failures().for_each(|(name, error)| overlapping::notice_unchecked(runtime, name, error));
     services.catalog.survey = Some(Arc::new(survey));
 }

@@ -11,7 +11,7 @@ use calve_core::{
 use futures::StreamExt;
 use futures::future::BoxFuture;
 
-use super::in_time;
+use super::{OtherTables, in_time};
 use crate::Notice;
 use crate::runtime::Runtime;
 use crate::services::Services;
@@ -57,9 +57,7 @@ async fn open(
     own: &TableMetadata,
 ) -> Result<Option<OverlappingTable>, PortError> {
     let runtime = &services.runtime;
-    let load = async {
-        futures::try_join!(runtime.retrying(|| catalog.load(name)), runtime.retrying(|| catalog.ports(name)))
-    };
+    let load = runtime.retrying(|| catalog.open(name));
     let (metadata, ports) = in_time(&*runtime.clock, &services.catalog.ignored, name, load).await??;
     if is_rewritten_copy(&metadata, own, &runtime.rules) {
         return Ok(None);
@@ -92,7 +90,7 @@ pub(super) fn notice_unchecked(runtime: &Runtime, name: &str, error: &PortError)
 }
 
 /// Reads with the second reader what the first has no credentials or keys for.
-struct EitherReader(Arc<dyn ManifestReader>, Arc<dyn ManifestReader>);
+pub(super) struct EitherReader(pub(super) Arc<dyn ManifestReader>, pub(super) Arc<dyn ManifestReader>);
 
 impl EitherReader {
     async fn read<'a, T>(

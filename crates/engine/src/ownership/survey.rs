@@ -1,14 +1,17 @@
 //! Finding out where each table of a catalog has its files.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use calve_core::internal::{Overlaps, TableLocations, manifests_to_sample, snapshots_to_sample};
+use calve_core::internal::{Overlaps, TableLocations};
 use calve_core::{
-    Clock, ErrorKind, IgnoredTables, ListedTable, PortError, SnapshotRoot, TableListing, TableMetadata,
+    Clock, ErrorKind, IgnoredTables, ListedTable, PortError, SiblingPorts, Siblings, TableListing,
+    TableMetadata, async_trait,
 };
 use futures::{StreamExt, stream};
 
+use super::imports::Imports;
 use crate::Phase;
 use crate::files::Files;
 use crate::runtime::within;
@@ -22,36 +25,60 @@ const SEARCH_TIME_MS: u64 = 30_000;
 /// The memory to allow for loading one table.
 const METADATA_BYTES: u64 = 128 << 20;
 const MAX_LISTINGS: usize = 3;
+/// The reads in flight for one table's manifests, however many tables are being read.
+const MIN_READS: usize = 4;
+
+/// The tables of a catalog, as a survey needs them.
+#[async_trait]
+pub(crate) trait OtherTables: Sync {
+    async fn list(&self) -> Result<TableListing, PortError>;
+
+    /// See [`Siblings::locate`].
+    async fn locate(&self, table: &ListedTable) -> Result<TableMetadata, PortError>;
+
+    /// All of a table's snapshots, and the adapters to read them with.
+    async fn open(&self, name: &str) -> Result<(TableMetadata, SiblingPorts), PortError>;
+}
+
+#[async_trait]
+impl OtherTables for Arc<dyn Siblings> {
+    async fn list(&self) -> Result<TableListing, PortError> {
+        Siblings::list(&**self).await
+    }
+
+    async fn locate(&self, table: &ListedTable) -> Result<TableMetadata, PortError> {
+        Siblings::locate(&**self, table).await
+    }
+
+    async fn open(&self, name: &str) -> Result<(TableMetadata, SiblingPorts), PortError> {
+        futures::try_join!(self.load(name), self.ports(name))
+    }
+}
 
 pub(crate) struct Surveyor<'a> {
+    pub(crate) tables: &'a dyn OtherTables,
     pub(crate) files: &'a Files,
     pub(crate) ignored: &'a IgnoredTables,
 }
 
 impl Surveyor<'_> {
-    /// Places every table of the catalog, whose `listing` the caller may have at hand. It calls `locate` for the
-    /// tables that are neither `known` nor placed by the listing itself.
-    pub(crate) async fn survey<L, F>(
+    /// Places every table of the catalog, whose `listing` the caller may have at hand. It loads only the tables
+    /// that are neither `known` nor placed by the listing itself.
+    pub(crate) async fn survey(
         &self,
         mut listing: Option<TableListing>,
         mut known: HashMap<ListedTable, Place>,
-        list: impl Fn() -> L,
-        locate: impl Fn(ListedTable) -> F,
-    ) -> Survey
-    where
-        L: Future<Output = Result<TableListing, PortError>>,
-        F: Future<Output = Result<TableMetadata, PortError>>,
-    {
+    ) -> Survey {
         let unplaced = |error| Place { locations: None, error: Some(error) };
         let mut tables = Vec::new();
         for _ in 0..MAX_LISTINGS {
             let listed = match listing.take() {
                 Some(listing) => Ok(listing),
-                None => self.files.runtime.retrying(&list).await,
+                None => self.files.runtime.retrying(|| self.tables.list()).await,
             };
             let (listed, failures) = listed
                 .map_or_else(|error| (Vec::new(), vec![("*".into(), error)]), |it| (it.tables, it.failures));
-            let has_lost_one = self.place_all(&listed, &mut known, &locate).await;
+            let has_lost_one = self.place_all(&listed, &mut known).await;
             let (placed, skipped): (Vec<_>, Vec<_>) =
                 listed.into_iter().partition(|table| known.contains_key(table));
             let skipped = skipped.into_iter().map(|table| {
@@ -79,15 +106,7 @@ impl Surveyor<'_> {
     }
 
     /// Adds `tables` to `known`, and returns whether one of them was not found.
-    async fn place_all<F>(
-        &self,
-        tables: &[ListedTable],
-        known: &mut HashMap<ListedTable, Place>,
-        locate: &impl Fn(ListedTable) -> F,
-    ) -> bool
-    where
-        F: Future<Output = Result<TableMetadata, PortError>>,
-    {
+    async fn place_all(&self, tables: &[ListedTable], known: &mut HashMap<ListedTable, Place>) -> bool {
         let runtime = &self.files.runtime;
         let mut unknown = Vec::new();
         for table in tables {
@@ -100,15 +119,11 @@ impl Surveyor<'_> {
             }
         }
         runtime.observer.start(Phase::LoadTables, Some(unknown.len() as u64));
-        let look = |table: ListedTable| async move {
-            let load = async { self.locations_of(&runtime.retrying(|| locate(table.clone())).await?).await };
-            let loaded =
-                in_time(&*runtime.clock, self.ignored, &table.name, load).await.and_then(|loaded| loaded);
-            (self.place(&table, loaded), table)
-        };
         let at_once = usize::try_from(runtime.memory_limit / METADATA_BYTES)
             .unwrap_or(usize::MAX)
-            .clamp(1, runtime.concurrency);
+            .clamp(1, runtime.concurrency)
+            .min(unknown.len().max(1));
+        let look = |table: ListedTable| async move { (self.look_at(&table, at_once).await, table) };
         let mut answers = stream::iter(unknown).map(look).buffer_unordered(at_once);
         let (started_ms, mut is_refused, mut has_lost_one) = (runtime.clock.now_ms(), false, false);
         while let Some((place, table)) = answers.next().await {
@@ -126,36 +141,47 @@ impl Surveyor<'_> {
         has_lost_one
     }
 
-    async fn locations_of(&self, metadata: &TableMetadata) -> Result<TableLocations, PortError> {
-        let Files { runtime, reader, .. } = self.files;
-        let mut locations = TableLocations::new(metadata, &runtime.rules);
-        let mut read = std::collections::HashSet::new();
-        for root in SnapshotRoot::all(metadata, snapshots_to_sample(metadata)) {
-            let sample = async {
-                let rows = match root.manifest_list(&runtime.rules.map)? {
-                    Some(list) => runtime.retrying(|| reader.manifests(&list)).await?.rows,
-                    None => root.embedded_manifests().rows,
-                };
-                for manifest in manifests_to_sample(rows) {
-                    if read.insert(manifest.path.clone()) {
-                        let manifest = self.files.resolved(&manifest);
-                        locations.add_files(
-                            &runtime.retrying(|| reader.live_files(&manifest)).await?,
-                            &runtime.rules,
-                        );
-                    }
-                }
-                Ok::<(), PortError>(())
-            };
-            // This table's credentials seldom reach another's manifests.
-            if let Err(error) = sample.await {
-                tracing::debug!("cannot tell from where {} has imported files: {error}", metadata.location());
-                if !error.is_not_found() {
-                    break;
-                }
-            }
+    /// Also reads the manifests of a table that may have imported files.
+    async fn look_at(&self, table: &ListedTable, at_once: usize) -> Place {
+        let runtime = &self.files.runtime;
+        let locate = runtime.retrying(|| self.tables.locate(table));
+        let located = in_time(&*runtime.clock, self.ignored, &table.name, locate).await.and_then(|it| it);
+        let metadata = match located {
+            Ok(metadata) => metadata,
+            Err(error) => return self.place(table, Err(error)),
+        };
+        let locations = TableLocations::new(&metadata, &runtime.rules);
+        if !TableLocations::may_import(&metadata) || self.ignored.has_name(&table.name) {
+            return self.place(table, Ok(locations));
         }
-        Ok(locations)
+        // Its files could lie anywhere, so a failure that may pass leaves it without a place.
+        let placed = self.with_imports(&table.name, metadata, locations, at_once).await;
+        placed.unwrap_or_else(|error| Place { locations: None, error: Some(error) })
+    }
+
+    async fn with_imports(
+        &self,
+        name: &str,
+        located: TableMetadata,
+        mut locations: TableLocations,
+        at_once: usize,
+    ) -> Result<Place, PortError> {
+        let mut files = self.files.clone();
+        files.runtime.observer = Arc::new(());
+        files.runtime.memory_limit /= at_once as u64;
+        files.runtime.concurrency = files.runtime.concurrency.div_ceil(at_once).max(MIN_READS);
+        let open = async || match self.files.runtime.retrying(|| self.tables.open(name)).await {
+            // Placing a table takes fewer rights than opening it.
+            Err(error) if !error.is_retryable() => Ok((located.clone(), SiblingPorts::default())),
+            opened => opened,
+        };
+        let (metadata, ports) = open().await?;
+        let mut imports = Imports::new(files, &ports);
+        imports.add_to(&mut locations, &metadata, &ports).await?;
+        if imports.has_missed {
+            imports.add_to(&mut locations, &open().await?.0, &ports).await?;
+        }
+        Ok(Place { locations: Some(locations), error: imports.unreadable })
     }
 
     /// The place of `table`, from its locations or from whatever its failure to load reveals.

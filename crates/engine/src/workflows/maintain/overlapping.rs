@@ -15,7 +15,7 @@ use super::first_look::Look;
 use super::{Run, TableReport};
 use crate::Error;
 use crate::files::Files;
-use crate::ownership::Surveyor;
+use crate::ownership::{OtherTables, Surveyor};
 use crate::runtime::Runtime;
 use crate::services::{Place, Services, Survey};
 
@@ -52,7 +52,7 @@ impl Run<'_> {
         ignored.names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
         ignored.names.dedup();
 
-        let surveyor = Surveyor { files: &files, ignored: &ignored };
+        let surveyor = Surveyor { tables: self, files: &files, ignored: &ignored };
         let place =
             |look: &Look| Some((look.listed.clone(), surveyor.place(&look.listed, look.locations.clone()?)));
         let first =
@@ -73,18 +73,13 @@ impl Run<'_> {
         listing: Option<TableListing>,
         known: HashMap<ListedTable, Place>,
     ) -> Result<Arc<Survey>, Error> {
-        let list = || async { self.warehouse.list().await.map_err(port_error) };
-        let locate = |listed| async move { self.warehouse.locate(&listed).await.map_err(port_error) };
-        self.options
-            .cancel
-            .or(async { Ok(Arc::new(surveyor.survey(listing, known, list, locate).await)) })
-            .await
+        self.options.cancel.or(async { Ok(Arc::new(surveyor.survey(listing, known).await)) }).await
     }
 
     async fn fresh_survey(&self, shared: &SharedSurvey) -> Result<Arc<Survey>, Error> {
         let (mut latest, clock) = (shared.latest.lock().await, &shared.files.runtime.clock);
         if clock.now_ms().abs_diff(latest.1) > LISTING_FRESH_FOR_MS {
-            let surveyor = Surveyor { files: &shared.files, ignored: &shared.ignored };
+            let surveyor = Surveyor { tables: self, files: &shared.files, ignored: &shared.ignored };
             let known = HashMap::from_iter(latest.0.tables.clone());
             *latest = (self.place_tables(&surveyor, None, known).await?, clock.now_ms());
         }
@@ -113,6 +108,22 @@ impl Run<'_> {
         catalog.siblings = Some(Arc::new(Opened(others)));
         services.state.start_from(Some(metadata));
         Ok(services)
+    }
+}
+
+#[async_trait]
+impl OtherTables for Run<'_> {
+    async fn list(&self) -> Result<TableListing, PortError> {
+        self.warehouse.list().await.map_err(port_error)
+    }
+
+    async fn locate(&self, table: &ListedTable) -> Result<TableMetadata, PortError> {
+        self.warehouse.locate(table).await.map_err(port_error)
+    }
+
+    async fn open(&self, name: &str) -> Result<(TableMetadata, SiblingPorts), PortError> {
+        let (services, metadata) = Run::open(self, name, self.options.budget).await.map_err(port_error)?;
+        Ok((metadata, ports_of(&services)))
     }
 }
 
@@ -162,8 +173,12 @@ impl Siblings for Opened {
     }
 
     async fn ports(&self, name: &str) -> Result<SiblingPorts, PortError> {
-        let (table, mut ports) = (self.table(name)?, SiblingPorts::default());
-        (ports.reader, ports.journal) = (Some(table.files.reader.clone()), table.intents.journal.clone());
-        Ok(ports)
+        self.table(name).map(ports_of)
     }
+}
+
+fn ports_of(table: &Services) -> SiblingPorts {
+    let mut ports = SiblingPorts::default();
+    (ports.reader, ports.journal) = (Some(table.files.reader.clone()), table.intents.journal.clone());
+    ports
 }
