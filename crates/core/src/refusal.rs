@@ -195,4 +195,14 @@ pub enum Refusal {
         /// By how much.
         ahead_ms: i64,
     },
+    /// The table records a grace period, but no intent in its journal says which files it holds.
+    #[error(
+        "the table's property calve.grace-until-ms shows a running grace period, but its intent is not in {journal}"
+    )]
+    IntentLost {
+        /// The journal's folder.
+        journal: String,
+        /// The end of the grace period.
+        until_ms: i64,
+    },
 }

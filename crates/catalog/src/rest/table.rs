@@ -139,7 +139,9 @@ impl MetadataSource for RestTable {
 impl Committer for RestTable {
     async fn commit(&self, base: &TableMetadata, commit: &Commit) -> Result<CommitOutcome, PortError> {
         match &commit.change {
-            Change::Remove(removal) if removal.is_empty() => Ok(CommitOutcome::Committed),
+            Change::Remove(removal) if removal.is_empty() && commit.properties.is_empty() => {
+                Ok(CommitOutcome::Committed)
+            }
             Change::Remove(removal) => self.remove(base, removal, commit).await,
             Change::AddSnapshot(add) => {
                 match self.send(&updates::add_snapshot(base, add)?.setting(&commit.properties)).await? {

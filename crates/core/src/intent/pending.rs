@@ -8,7 +8,10 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::{Intent, IntentProblem};
-use crate::{Bounds, CleanupLevel, JournalEntry, PathRules, SnapshotId, SnapshotRoot, TableMetadata};
+use crate::ownership::moves::journal_folders;
+use crate::{
+    Bounds, CleanupLevel, JournalEntry, PathRules, Refusal, SnapshotId, SnapshotRoot, TableMetadata,
+};
 
 /// After this long, an author who has not committed is taken for dead.
 const AUTHOR_TIMEOUT_MS: i64 = 24 * 3_600_000;
@@ -250,6 +253,18 @@ impl PendingCleanups {
             Vec::from([CleanupLevel::None, CleanupLevel::Metadata, CleanupLevel::All].map(at_level));
         new.retain(|intent| !intent.snapshots.is_empty());
         (new.len() < folded.len()).then(|| (new, folded.iter().map(|intent| intent.id.as_str()).collect()))
+    }
+
+    /// Refuses while the table records a grace period that none of its intents lasts for. The journal may have
+    /// stayed where the table's metadata once was, and the held files would look like garbage.
+    pub fn check_grace_is_known(&self, metadata: &TableMetadata, now_ms: i64) -> Result<(), Refusal> {
+        let until_ms = metadata.properties().grace_until_ms().unwrap_or(0);
+        // One that cannot be read has guards of its own.
+        let covers = |it: &PendingIntent| it.intent.as_ref().ok().is_none_or(|it| it.deadline_ms >= until_ms);
+        if until_ms <= now_ms || self.intents.iter().any(covers) {
+            return Ok(());
+        }
+        Err(Refusal::IntentLost { journal: journal_folders(metadata).swap_remove(0), until_ms })
     }
 
     /// The intents that could be read and belong to this table.

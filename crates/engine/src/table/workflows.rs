@@ -49,7 +49,7 @@ impl Table {
 
     /// Removes an intent and deletes nothing. The files that only it references become orphans.
     pub async fn abandon(&self, id: &str) -> Result<PendingIntent, Error> {
-        resume::abandon(&self.services(), id).await
+        crate::workflows::cleanup::abandon(&self.services(), id).await
     }
 
     /// Plans the removal of old files that nothing reaches, by listing the table's location.

@@ -184,7 +184,7 @@ fn h36_a_neighbour_that_expires_while_it_is_read_keeps_the_files_of_its_new_snap
 }
 
 #[test]
-fn h36_a_stale_registration_is_refused_unless_its_uuid_is_ignored() {
+fn h36_a_stale_registration_is_refused_even_if_its_uuid_is_ignored() {
     let (fake, ..) = overwritten();
     let ours = fake.metadata();
     let log = json!([{"timestamp-ms": ours.last_updated_ms(), "metadata-file": ours.file()}]);
@@ -197,10 +197,10 @@ fn h36_a_stale_registration_is_refused_unless_its_uuid_is_ignored() {
     fake.advance(9 * DAY);
 
     let stale = Error::from(Refusal::Stale { table: "db.new".into(), uuid: ours.uuid().unwrap().into() });
-    assert_eq!((expire_in(&table), sweep(&table)), (Err(stale.clone()), Err(stale)));
+    assert_eq!((expire_in(&table), sweep(&table)), (Err(stale.clone()), Err(stale.clone())));
     let mut ignored = IgnoredTables::default();
     ignored.uuids.push(ours.uuid().unwrap().into());
-    assert_eq!(expire_in(&table.ignoring(&ignored)), Ok(1));
+    assert_eq!(expire_in(&table.ignoring(&ignored)), Err(stale));
 }
 
 #[test]
@@ -384,4 +384,70 @@ fn h03_a_table_elsewhere_keeps_what_any_of_its_refs_has_imported() {
 
         assert!(fake.exists("old"), "{holder}");
     }
+}
+
+/// A table elsewhere, whose many snapshots are empty but for the one in the middle, which has the fake's `first`.
+fn importer(fake: &FakeTable, first: calve_core::SnapshotId) -> Result<TableMetadata, PortError> {
+    let list = fake.metadata().snapshot(first).unwrap().manifest_list().unwrap().to_owned();
+    fake.copy_file(&list, "s3://bucket/importer/metadata/list.avro");
+    let mut snapshots =
+        Vec::from_iter((0..30).map(|id| json!({"snapshot-id": id, "timestamp-ms": id, "manifests": []})));
+    snapshots[15] = json!({"snapshot-id": 15, "timestamp-ms": 15, "manifest-list": "s3://bucket/importer/metadata/list.avro"});
+    let json = json!({
+        "format-version": 1, "location": "s3://bucket/importer", "last-updated-ms": 1, "snapshots": snapshots,
+        "current-snapshot-id": 29, "properties": {"schema.name-mapping.default": "[]"},
+    });
+    TableMetadata::parse("s3://bucket/importer/metadata/1-a.metadata.json", json.to_string().as_bytes())
+}
+
+#[test]
+fn h03_an_import_into_any_snapshot_keeps_its_files() {
+    let (fake, first, _) = overwritten();
+    let others = Others::default().with("db.importer", importer(&fake, first));
+    assert_eq!((expire_in(&others.beside(&fake)), fake.exists("old")), (Ok(1), true));
+}
+
+#[test]
+fn h03_an_importer_that_cannot_be_read_now_stops_the_run_and_a_forbidden_one_warns() {
+    for kind in [ErrorKind::Transient, ErrorKind::Denied] {
+        let (fake, first, _) = overwritten();
+        let others = Others::default().with("db.importer", importer(&fake, first));
+        let is_theirs = |call: &Call| matches!(call, Call::ReadList(path) if path.contains("importer"));
+        let (failing, notices) = (
+            on_call(&fake, is_theirs, usize::MAX, move |_| Some(Fault::Fail(kind))),
+            Arc::new(Notices::default()),
+        );
+        let table = others.beside(&failing).with_observer(notices.clone());
+
+        let refusal = Refusal::OverlapUnknown { table: "db.importer".into() };
+        assert_eq!(expire_in(&table), if kind == ErrorKind::Denied { Ok(1) } else { Err(refusal.into()) });
+        assert!(notices.0.lock().unwrap().iter().any(|it| matches!(it, Notice::SiblingUnchecked(_))));
+    }
+}
+
+#[test]
+fn h22_nothing_is_deleted_during_a_grace_period_whose_intent_is_out_of_sight() {
+    let (fake, ..) = overwritten();
+    fake.advance(9 * DAY);
+    _ = expire(&fake, &with_grace()).unwrap();
+    fake.write(Write::main().remove("both"));
+    block_on(calve_core::Journal::remove(&fake, &fake.intent_ids()[0])).unwrap();
+
+    let errors = [expire_in(&wire(&fake)).err(), sweep(&wire(&fake)).err()];
+
+    assert!(
+        errors.iter().all(|it| matches!(it, Some(Error::Refused(Refusal::IntentLost { .. })))),
+        "{errors:?}"
+    );
+    fake.advance(2 * HOUR);
+    assert!(sweep(&wire(&fake)).is_ok() && !fake.exists("old"));
+}
+
+#[test]
+fn an_abandoned_grace_period_holds_nothing_back() {
+    let (fake, ..) = overwritten();
+    fake.advance(9 * DAY);
+    _ = expire(&fake, &with_grace()).unwrap();
+    block_on(wire(&fake).abandon(&fake.intent_ids()[0])).unwrap();
+    assert!(sweep(&wire(&fake)).is_ok() && !fake.exists("old"));
 }

@@ -1,5 +1,6 @@
 //! The cleanup after a commit: delete what the due intents leave unreferenced, and then the intents.
 
+mod abandon;
 pub(crate) mod embedded;
 mod lost_refs;
 pub(crate) mod remembered;
@@ -8,6 +9,7 @@ pub(crate) mod resume;
 mod reusable;
 mod run;
 
+pub(crate) use abandon::abandon;
 pub use embedded::CleanupOptions;
 pub use report::{CleanupReport, Status};
 pub use resume::{ResumeOptions, ResumePlan};

@@ -1,6 +1,6 @@
 //! Finishing the cleanups of earlier runs.
 
-use calve_core::{ErrorKind, PendingIntent, PortError, TableMetadata, Tally};
+use calve_core::{PendingIntent, TableMetadata, Tally};
 
 use super::{Cleanup, CleanupReport, Remembered, ReusablePlan, remembered};
 use crate::services::Services;
@@ -53,15 +53,6 @@ pub(crate) async fn plan_with(
         Ok(ResumePlan { services, options: options.clone(), takes, metadata, intents, remembered, planned })
     };
     services.state.retry_on_race(services.state.load().await?, plan).await
-}
-
-pub(crate) async fn abandon(services: &Services, id: &str) -> Result<PendingIntent, Error> {
-    services.check_writable()?;
-    let intent = services.state.load().await?.cleanups.intents.into_iter().find(|pending| pending.id == id);
-    let intent =
-        intent.ok_or_else(|| PortError::new(ErrorKind::NotFound, id, "the table has no such intent"))?;
-    services.intents.remove(id).await?;
-    Ok(intent)
 }
 
 impl ResumePlan {

@@ -54,9 +54,10 @@ impl Operation for Expiry<'_> {
         }
         // A collector without a journal learns of the grace period from the table itself.
         let known_ms = base.properties().grace_until_ms().unwrap_or(0).max(self.intent.created_ms);
-        // Another run may have died before it could record its own.
-        let deadline_ms =
-            plan.state.cleanups.usable().map(|it| it.deadline_ms).fold(self.intent.deadline_ms, i64::max);
+        // Another run may have died before it could record its own. One that has not committed may yet give up.
+        let holding = plan.state.cleanups.usable().filter(|it| it.expired(&base).next().is_some());
+        let own_ms = if removal.snapshot_ids.is_empty() { 0 } else { self.intent.deadline_ms };
+        let deadline_ms = holding.map(|it| it.deadline_ms).fold(own_ms, i64::max);
         let grace =
             (deadline_ms > known_ms).then(|| (Properties::GRACE_UNTIL.into(), deadline_ms.to_string()));
         self.sent = Some(removal.clone());
