@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use calve_core::fleet::{Policy, Rules, TablePattern, UnmatchedSection};
-use calve_core::{CleanupLevel, Clock, Cutoff, ErrorKind, PortError};
+use calve_core::{CleanupLevel, Clock, Cutoff, ErrorKind, Location, PortError, PrefixMismatch};
 use calve_engine::SystemClock;
 use serde::Deserialize;
 use toml::Spanned;
@@ -55,6 +55,15 @@ struct Settings {
     sweep_include: Option<Vec<String>>,
     ignore_tables: Option<Vec<Pattern>>,
     ignore_table_uuids: Option<Vec<String>>,
+    skip_missing: Option<bool>,
+    ignore_summary_totals: Option<bool>,
+    skip_ref_check: Option<bool>,
+    allow_recent: Option<bool>,
+    sweep_location: Option<String>,
+    prefix_mismatch: Option<Mismatch>,
+    allow_roots: Option<Vec<Root>>,
+    equal_schemes: Option<BTreeMap<String, String>>,
+    equal_authorities: Option<BTreeMap<String, String>>,
     max_files: Option<u64>,
     max_bytes: Option<Size>,
     max_percent: Option<Percent>,
@@ -90,6 +99,23 @@ parsed!(When(Cutoff), when);
 parsed!(Size(u64), parse::size);
 parsed!(Percent(f64), percent);
 parsed!(Pattern(TablePattern), TablePattern::parse);
+parsed!(Mismatch(PrefixMismatch), prefix_mismatch);
+parsed!(Root(String), root);
+
+fn prefix_mismatch(text: &str) -> Result<PrefixMismatch, &'static str> {
+    match text {
+        "error" => Ok(PrefixMismatch::Error),
+        "ignore" => Ok(PrefixMismatch::Ignore),
+        "delete" => Ok(PrefixMismatch::Delete),
+        _ => Err("give error, ignore or delete"),
+    }
+}
+
+/// A scheduled run's working directory is nothing to rely on.
+fn root(text: &str) -> Result<String, &'static str> {
+    let is_whole = !text.is_empty() && !Location::parse(text).is_relative();
+    is_whole.then(|| text.to_owned()).ok_or("give a whole path or a URI")
+}
 
 fn when(text: &str) -> Result<Cutoff, String> {
     parse::cutoff(text).map_err(|error| format!("{error}. A date is written as 2024-06-01"))
@@ -253,6 +279,15 @@ impl Settings {
         rules.sweeping.include.extend(self.sweep_include.iter().flatten().cloned());
         rules.ignored.names.extend(self.ignore_tables.iter().flatten().map(|pattern| pattern.0.clone()));
         rules.ignored.uuids.extend(self.ignore_table_uuids.iter().flatten().cloned());
+        set(&mut rules.skip_missing, self.skip_missing);
+        set(&mut rules.ignore_summary_totals, self.ignore_summary_totals);
+        set(&mut rules.skip_ref_check, self.skip_ref_check);
+        set(&mut rules.sweeping.allow_recent, self.allow_recent);
+        set(&mut rules.sweeping.location, self.sweep_location.clone());
+        set(&mut rules.sweeping.prefix_mismatch, self.prefix_mismatch.as_ref().map(|mode| mode.0));
+        rules.allowed_roots.extend(self.allow_roots.iter().flatten().map(|root| root.0.clone()));
+        rules.equal_schemes.extend(self.equal_schemes.clone().into_iter().flatten());
+        rules.equal_authorities.extend(self.equal_authorities.clone().into_iter().flatten());
         set(&mut rules.limits.max_files, self.max_files);
         set(&mut rules.limits.max_bytes, self.max_bytes.as_ref().map(|size| size.0));
         set(&mut rules.limits.max_percent, self.max_percent.as_ref().map(|percent| percent.0));

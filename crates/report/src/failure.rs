@@ -63,6 +63,12 @@ impl Failure {
         })
     }
 
+    /// The same failure of one table of `maintain`, whose overrides are keys of the policy.
+    #[must_use]
+    pub fn in_maintain(self) -> Self {
+        Self { hint: self.hint.map(Phrase::for_policy), ..self }
+    }
+
     /// The same failure in a run that had already changed something.
     pub(crate) fn after_change(self) -> Self {
         let hint = self.hint.or_else(|| Some("Run the same command again to finish.".into()));

@@ -2,7 +2,8 @@
 
 use calve::{Error, ErrorKind, Limit, PortError, Refusal};
 
-use crate::syntax::Setting::{Call, Is, Name, On, Table, Value};
+use crate::fields::Time;
+use crate::syntax::Setting::{Apply, Call, Is, Name, On, Table, Value};
 use crate::syntax::{Phrase, phrase};
 
 pub(crate) fn of_port_error(error: &PortError) -> Option<Phrase> {
@@ -48,11 +49,8 @@ pub(crate) fn of_error(error: &Error) -> Option<Phrase> {
 fn of_refusal(refusal: &Refusal) -> Phrase {
     match refusal {
         Refusal::GcDisabled => phrase![
-            "`expire` can still run with ",
-            Is("cleanup", "metadata".into()),
-            " or ",
-            Is("cleanup", "none".into()),
-            ", which leave the data files. If no other table shares them, set gc.enabled=true."
+            Call("expire", vec![Table, Is("cleanup", "metadata".into())]),
+            " can still run, since it leaves the data files. If no other table shares them, set gc.enabled=true."
         ],
         Refusal::ReadOnly => phrase![
             "A metadata file may be out of date. Name the table by its folder, or with ",
@@ -99,7 +97,7 @@ fn of_refusal(refusal: &Refusal) -> Phrase {
         Refusal::Overlap { .. } => phrase![
             "Give each table a location of its own, and rewrite the files that it has in the other's. Until then, leave that table's folder out with ",
             Name("exclude"),
-            " (sweep-exclude in a policy), or do not sweep this one."
+            ", or do not sweep this one."
         ],
         Refusal::OverlapUnknown { .. } => phrase![
             "Run it again when that table loads. If you know that it shares no file with this one, add ",
@@ -114,12 +112,17 @@ fn of_refusal(refusal: &Refusal) -> Phrase {
              remove_orphan_files."
                 .into()
         }
-        Refusal::Stale { .. } => phrase![
+        Refusal::Stale { .. } => {
             "Maintain the table under that name, and remove this registration without purging it. If the other \
-             one is the leftover, add ",
-            Name("ignore_table_uuid"),
-            " with the UUID."
-        ],
+             one is the leftover, remove that one instead."
+                .into()
+        }
+        Refusal::IntentLost { until_ms, .. } => format!(
+            "Wait until {}. If the table's metadata has moved, you can also copy the files of its earlier _calve \
+             folder there.",
+            Time(*until_ms)
+        )
+        .into(),
         Refusal::AmbiguousSnapshot { .. } => phrase![
             "Look for a pending cleanup that was copied from another table, with ",
             Call("resume", vec![Table]),
@@ -139,9 +142,7 @@ fn of_refusal(refusal: &Refusal) -> Phrase {
             ". A data path is often shared."
         ],
         Refusal::LinkedRoot { .. } => phrase![
-            "A sweep never follows a link. Name the real folder with ",
-            Name("location"),
-            " and ",
+            "A sweep never follows a link. Name the real folder as the location to sweep, and also as ",
             Name("allow_root"),
             "."
         ],
@@ -185,7 +186,8 @@ fn of_refusal(refusal: &Refusal) -> Phrase {
             "Run it again. If it happens again, look for failing disks or executors.".into()
         }
         Refusal::UnusableIntent { .. } => {
-            phrase![Call("resume", vec![Table]), " shows it, and ", Name("abandon"), " drops it."]
+            let abandon = Call("resume", vec![Table, Is("abandon", "ID".into()), Apply]);
+            phrase![Call("resume", vec![Table]), " shows it, and ", abandon, " drops it."]
         }
         _ => "See `calve help`.".into(),
     }

@@ -72,6 +72,30 @@ impl Setting {
         }
     }
 
+    /// `None` for a setting that `maintain` takes itself.
+    fn as_policy_key(&self) -> Option<String> {
+        let (Self::Name(name) | Self::On(name) | Self::Is(name, _)) = self else { return None };
+        let key = match *name {
+            "exclude" | "include" => format!("sweep-{name}"),
+            "equal_scheme" => "equal-schemes".into(),
+            "equal_authority" => "equal-authorities".into(),
+            "allow_recent"
+            | "cleanup"
+            | "ignore_summary_totals"
+            | "max_snapshots"
+            | "prefix_mismatch"
+            | "skip_missing"
+            | "skip_ref_check"
+            | "writer_pin" => name.replace('_', "-"),
+            _ => return None,
+        };
+        Some(match self {
+            Self::On(_) => format!("the policy key `{key} = true`"),
+            Self::Is(_, value) => format!("the policy key `{key} = {value:?}`"),
+            _ => format!("the policy key `{key}`"),
+        })
+    }
+
     fn as_keyword(&self) -> String {
         // Python reads every escape that JSON writes.
         let literal = |text: &str| serde_json::Value::from(text).to_string();
@@ -135,6 +159,18 @@ impl Phrase {
     pub fn then(mut self, more: impl Into<Self>) -> Self {
         self.0.extend(more.into().0);
         self
+    }
+
+    /// The same phrase for `maintain`, which takes from its policy what other workflows take as settings.
+    pub(crate) fn for_policy(self) -> Self {
+        let in_policy = |part| match &part {
+            Part::Settings(settings) => match &settings[..] {
+                [setting] => setting.as_policy_key().map_or(part, Part::Text),
+                _ => part,
+            },
+            Part::Text(_) => part,
+        };
+        Self(self.0.into_iter().map(in_policy).collect())
     }
 
     pub(crate) fn spell(&self, syntax: Syntax) -> String {

@@ -6,7 +6,7 @@ use calve_report::internal::{Plan, Planned, Session, flag_words};
 use calve_report::{Exit, Failure, Output, Syntax};
 use clap::Args;
 
-use super::orphans::SweepGuardArgs;
+use super::overrides::OverrideArgs;
 use crate::args::{AccessArgs, ConsentArgs, LimitArgs, ListArgs};
 
 const EXAMPLES: &str = "\
@@ -27,7 +27,7 @@ pub(crate) struct Apply {
     #[arg(long, value_name = "FILE")]
     file_list: Option<PathBuf>,
     #[command(flatten)]
-    guards: SweepGuardArgs,
+    overrides: OverrideArgs,
     #[command(flatten)]
     consent: ConsentArgs,
     #[command(flatten)]
@@ -67,12 +67,12 @@ impl Apply {
             }
             Operation::Expire(mut options) => {
                 options.limits = self.limits.limits();
-                options.ignore_summary_totals = self.guards.ignore_summary_totals;
+                self.overrides.set_expiry(&mut options);
                 Plan::Expiry(table.expire(&options).await?)
             }
             Operation::Sweep(mut options) => {
                 options.limits = self.limits.limits();
-                self.guards.set_options(&mut options);
+                self.overrides.set_sweep(&mut options);
                 Plan::Orphans(match self.file_list.as_deref().map(calve::read_inventory).transpose()? {
                     Some(inventory) => table.orphans_in(&options, inventory).await?,
                     None => table.orphans(&options).await?,
@@ -86,7 +86,7 @@ impl Apply {
 
     fn open_options(&self, target: &Target) -> Result<OpenOptions, Failure> {
         let mut open = self.access.access()?.open_options();
-        self.guards.set_paths(&mut open);
+        self.overrides.sweep.set_paths(&mut open);
         // Another name is still in the plan's catalog, but a path is in none.
         if self.table.as_ref().is_none_or(|table| !table.contains('/') && !Path::new(table).exists()) {
             open.catalog = open.catalog.or_else(|| target.catalog.clone());
@@ -102,7 +102,7 @@ impl Apply {
     /// As they would be typed.
     fn missing_flags(&self, target: &Target, open: &OpenOptions) -> Result<Vec<String>, PortError> {
         let mut options = OrphanOptions::default();
-        self.guards.set_options(&mut options);
+        self.overrides.set_sweep(&mut options);
         let given = [Target::new(&target.table, open)?.needs_flags, Flag::of_sweep(&options)].concat();
         Ok(flag_words(target.needs_flags.iter().filter(|grant| !given.contains(grant))))
     }

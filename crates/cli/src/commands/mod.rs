@@ -8,6 +8,7 @@ mod inspect;
 mod maintain;
 mod merge_manifests;
 mod orphans;
+mod overrides;
 mod resume;
 mod sql;
 

@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use calve::{Cutoff, OpenOptions, OrphanOptions, PrefixMismatch};
-use calve_report::internal::values::{self, PREFIX_MISMATCHES};
-use calve_report::internal::{PlanOptions, Session};
+use calve::{Cutoff, OrphanOptions};
+use calve_report::internal::{PlanOptions, Session, values};
 use calve_report::{Failure, Output};
 use clap::Args;
 
-use crate::args::{ConsentArgs, LimitArgs, ListArgs, SaveArgs, TableArgs, default_of, one_of};
+use super::overrides::SweepGuardArgs;
+use crate::args::{ConsentArgs, LimitArgs, ListArgs, SaveArgs, TableArgs};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,52 +51,6 @@ pub(crate) struct Orphans {
     pub(super) table: TableArgs,
     #[command(flatten)]
     list: ListArgs,
-}
-
-// The flags that a saved plan cannot grant, so that `apply` takes them too.
-#[derive(Args)]
-pub(super) struct SweepGuardArgs {
-    /// Take scheme A for scheme B
-    #[arg(long, value_name = "A=B", value_parser = equal)]
-    equal_scheme: Vec<Equal>,
-    /// Take host or bucket A for B
-    #[arg(long, value_name = "A=B", value_parser = equal)]
-    equal_authority: Vec<Equal>,
-    /// What to do when a listed path is live under another scheme or authority
-    #[arg(long, value_name = "MODE", ignore_case = true)]
-    #[arg(value_parser = one_of(PREFIX_MISMATCHES), default_value = default_of(PREFIX_MISMATCHES))]
-    prefix_mismatch: PrefixMismatch,
-    /// Also sweep matching files and folders that lie in no folder which the table writes to
-    #[arg(long, value_name = "GLOB")]
-    include: Vec<String>,
-    /// Go on when a snapshot's summary counts more files than its manifests hold
-    #[arg(long)]
-    pub(super) ignore_summary_totals: bool,
-}
-
-impl SweepGuardArgs {
-    pub(super) fn set_paths(&self, open: &mut OpenOptions) {
-        open.paths.equal_schemes = self.equal_scheme.iter().flat_map(|equal| equal.0.clone()).collect();
-        open.paths.equal_authorities =
-            self.equal_authority.iter().flat_map(|equal| equal.0.clone()).collect();
-    }
-
-    pub(super) fn set_options(&self, options: &mut OrphanOptions) {
-        // Without the flag, a saved plan keeps its own mode.
-        if self.prefix_mismatch != PrefixMismatch::default() {
-            options.prefix_mismatch = self.prefix_mismatch;
-        }
-        options.include.clone_from(&self.include);
-        options.ignore_summary_totals = self.ignore_summary_totals;
-    }
-}
-
-#[derive(Clone)]
-struct Equal(Vec<(String, String)>);
-
-fn equal(text: &str) -> Result<Equal, String> {
-    let (names, to) = text.split_once('=').unwrap_or_default();
-    values::equal_names(names, to).map(Equal)
 }
 
 impl Orphans {

@@ -9,6 +9,7 @@ use calve_report::internal::{Plan, PlanReport, Planned, ResultSet, Session, Watc
 use calve_report::{Exit, Failure, Output, Syntax};
 use clap::Args;
 
+use super::overrides::OverrideArgs;
 use crate::args::{AccessArgs, ConsentArgs, LimitArgs, ListArgs};
 
 const EXAMPLES: &str = "\
@@ -24,9 +25,8 @@ Examples:
 pub(crate) struct Sql {
     /// CALL CATALOG.system.PROCEDURE(…) or VACUUM TABLE …. --catalog replaces its catalog
     statement: String,
-    /// Let remove_orphan_files take a cutoff within the last 24 hours
-    #[arg(long)]
-    allow_recent: bool,
+    #[command(flatten)]
+    overrides: OverrideArgs,
     #[command(flatten)]
     consent: ConsentArgs,
     #[command(flatten)]
@@ -44,8 +44,9 @@ impl Sql {
             session.messages.warn(format!("{argument} only tunes Spark; the result is the same either way"));
         }
         let watcher = session.watcher(self.list.list.as_deref())?;
-        let (name, table, metadata) =
-            session.cancel.or(statement.load(&self.access.access()?.open_options())).await?;
+        let mut open = self.access.access()?.open_options();
+        self.overrides.sweep.set_paths(&mut open);
+        let (name, table, metadata) = session.cancel.or(statement.load(&open)).await?;
         let current_spec_id = calve::sql::current_spec_id(&metadata)?;
         let most_rows = statement.most_rows.unwrap_or(usize::MAX);
         let deleted =
@@ -58,14 +59,17 @@ impl Sql {
         let result = match statement.procedure {
             Procedure::ExpireSnapshots(mut options) => {
                 options.limits = self.limits.limits();
+                self.overrides.set_expiry(&mut options);
                 run.expire(&options, session).await
             }
             Procedure::RemoveOrphanFiles(mut options) => {
-                (options.limits, options.allow_recent) = (self.limits.limits(), self.allow_recent);
+                options.limits = self.limits.limits();
+                self.overrides.set_sweep(&mut options);
                 run.sweep(&options, most_rows).await
             }
             Procedure::RewriteManifests(mut options) => {
                 options.spec_id = options.spec_id.or(Some(current_spec_id));
+                self.overrides.set_merge(&mut options);
                 run.merge(&options).await
             }
             _ => Err(Failure::new(Exit::Usage, "this command cannot run that procedure")),

@@ -7,6 +7,7 @@ mod apply;
 mod bad_input;
 mod completions;
 mod expire;
+mod hints;
 mod inspect;
 mod maintain;
 mod orphans;

@@ -6,8 +6,8 @@ use glob::Pattern;
 
 use crate::merge::MergeOptions;
 use crate::{
-    CleanupLevel, Cutoff, ErrorKind, IgnoredTables, Limits, OrphanOptions, PortError, Retention,
-    RetentionPolicy, Selection, Snapshot, TableMetadata,
+    CleanupLevel, Cutoff, ErrorKind, IgnoredTables, Limits, OrphanOptions, PortError, PrefixMismatch,
+    Retention, RetentionPolicy, Selection, Snapshot, TableMetadata,
 };
 
 /// A glob over whole table names, such as `events.*`. `*` also matches dots.
@@ -131,6 +131,18 @@ pub struct Rules {
     pub limits: Limits,
     /// The other tables that need not be checked for this one.
     pub ignored: IgnoredTables,
+    /// Goes on when a file that only expiring snapshots need is missing.
+    pub skip_missing: bool,
+    /// Goes on, in every step, when a snapshot's summary counts more files than its manifests hold.
+    pub ignore_summary_totals: bool,
+    /// Goes on when it cannot be checked that a REST catalog dropped no ref.
+    pub skip_ref_check: bool,
+    /// Added to the table's [`PathRules::allowed_roots`](crate::PathRules::allowed_roots).
+    pub allowed_roots: Vec<String>,
+    /// Added to the table's [`PathRules::equal_schemes`](crate::PathRules::equal_schemes).
+    pub equal_schemes: Vec<(String, String)>,
+    /// Added to the table's [`PathRules::equal_authorities`](crate::PathRules::equal_authorities).
+    pub equal_authorities: Vec<(String, String)>,
 }
 
 impl Rules {
@@ -144,6 +156,16 @@ impl Rules {
         }
         let (own, theirs) = (&self.limits, &other.limits);
         let steps = |it: &Self| [!it.skip, it.expire, it.merge, it.sweep, it.clean_expired_metadata];
+        let overrides = |it: &Self| {
+            let deletes_mismatches = it.sweeping.prefix_mismatch == PrefixMismatch::Delete;
+            [
+                it.skip_missing,
+                it.ignore_summary_totals,
+                it.skip_ref_check,
+                it.sweeping.allow_recent,
+                deletes_mismatches,
+            ]
+        };
         steps(self).into_iter().zip(steps(other)).any(|(own, theirs)| !own && theirs)
             || cutoff_ms(self) < cutoff_ms(other)
             || self.retention.retain_last.unwrap_or(1) > other.retention.retain_last.unwrap_or(1)
@@ -153,6 +175,10 @@ impl Rules {
             || self.grace > other.grace
             || self.sweeping.older_than.at(now_ms) < other.sweeping.older_than.at(now_ms)
             || self.sweeping.exclude.iter().any(|glob| !other.sweeping.exclude.contains(glob))
+            || (self.sweeping.location.is_some() && self.sweeping.location != other.sweeping.location)
+            || self.equal_schemes.len() > other.equal_schemes.len()
+            || self.equal_authorities.len() > other.equal_authorities.len()
+            || overrides(self).into_iter().zip(overrides(other)).any(|(own, theirs)| !own && theirs)
             || is_lower(own.max_files, theirs.max_files)
             || is_lower(own.max_bytes, theirs.max_bytes)
             || is_lower(own.max_percent, theirs.max_percent)
@@ -205,6 +231,12 @@ impl Default for Rules {
             sweeping: OrphanOptions::default(),
             limits: Limits::default(),
             ignored: IgnoredTables::default(),
+            skip_missing: false,
+            ignore_summary_totals: false,
+            skip_ref_check: false,
+            allowed_roots: Vec::new(),
+            equal_schemes: Vec::new(),
+            equal_authorities: Vec::new(),
         }
     }
 }

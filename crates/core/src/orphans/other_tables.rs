@@ -176,9 +176,7 @@ impl<'a> OtherTables<'a> {
         ignored: &IgnoredTables,
     ) -> Result<(), Refusal> {
         let uuid = found.uuid().unwrap_or("none").to_owned();
-        if ignored.has_uuid(&uuid) {
-            return Ok(());
-        }
+        let is_ignored = ignored.has_uuid(&uuid);
         let is_foreign = found.uuid().is_some() && found.uuid() != current.uuid();
         let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
         if self.other_files.contains_key(folder) {
@@ -187,7 +185,10 @@ impl<'a> OtherTables<'a> {
             }
             let homes = [found.location().to_owned(), found.data_folder()]
                 .map(|home| self.scope.rules.map.resolve(&home).into_owned());
-            homes.iter().for_each(|home| self.skip(home));
+            // A dropped table's claim on this one's folders has lapsed. Its own nested folders are still skipped.
+            let is_around = |home: &str| self.scope.rules.relative_to(&self.scope.root, home).is_some();
+            let homes = Vec::from_iter(homes.iter().filter(|home| !is_ignored || !is_around(home)));
+            homes.into_iter().for_each(|home| self.skip(home));
             if !self.nested.contains("") {
                 return Ok(());
             }
@@ -201,9 +202,13 @@ impl<'a> OtherTables<'a> {
             return Ok(());
         }
         if is_foreign {
-            return Err(Refusal::ForeignTable { uuid, path: path.to_owned() });
+            return if is_ignored {
+                Ok(())
+            } else {
+                Err(Refusal::ForeignTable { uuid, path: path.to_owned() })
+            };
         }
-        if is_second_line(found, current) {
+        if is_second_line(found, current) && !is_ignored {
             return Err(Refusal::Forked { uuid, path: path.to_owned() });
         }
         // Until this table commits again, nothing shows that the commit failed.

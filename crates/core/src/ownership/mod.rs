@@ -209,9 +209,6 @@ fn check_is_current(
     ignored: &IgnoredTables,
 ) -> Result<(), Refusal> {
     let uuid = metadata.uuid().unwrap_or("none");
-    if ignored.has_uuid(uuid) {
-        return Ok(());
-    }
     let twins = || evidence.overlapping.iter().filter(|(_, other)| other.uuid() == metadata.uuid());
     if let Some((name, _)) = twins().find(|(_, twin)| commit_lines::descends_from(twin, metadata, rules)) {
         return Err(Refusal::Stale { table: name.clone(), uuid: uuid.to_owned() });
@@ -219,7 +216,9 @@ fn check_is_current(
     // The line of a twin in this catalog is no mystery: its files are kept.
     let is_known = |path: &str| twins().any(|(_, twin)| commit_lines::has_version(twin, path));
     match evidence.second_lines.iter().find(|path| !is_known(path)) {
-        Some(path) => Err(Refusal::Forked { uuid: uuid.to_owned(), path: path.clone() }),
-        None => Ok(()),
+        Some(path) if !ignored.has_uuid(uuid) => {
+            Err(Refusal::Forked { uuid: uuid.to_owned(), path: path.clone() })
+        }
+        _ => Ok(()),
     }
 }

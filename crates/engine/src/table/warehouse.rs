@@ -72,7 +72,15 @@ impl Tables for Opener<'_> {
 
     async fn open(&self, name: &str, share: Share<'_>) -> Result<(Services, TableMetadata), Error> {
         let (table, metadata) = self.0.open_table(name, share.budget).await?;
-        let table = table.ignoring(share.ignored).with_cancel(share.cancel).with_observer(share.observer);
+        let mut paths = table.path_rules().clone();
+        paths.allowed_roots.extend_from_slice(&share.rules.allowed_roots);
+        paths.equal_schemes.extend_from_slice(&share.rules.equal_schemes);
+        paths.equal_authorities.extend_from_slice(&share.rules.equal_authorities);
+        let table = table
+            .with_path_rules(paths)
+            .ignoring(&share.rules.ignored)
+            .with_cancel(share.cancel)
+            .with_observer(share.observer);
         Ok((
             table
                 .with_concurrency(share.budget.concurrency)

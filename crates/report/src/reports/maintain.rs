@@ -198,7 +198,7 @@ impl MaintainedTable {
 /// All that went wrong with one table.
 fn failures(table: &TableReport) -> Vec<Failure> {
     let of_step = |(step, error): &(Step, Error)| {
-        let failure = Failure::from(error.clone());
+        let failure = Failure::from(error.clone()).in_maintain();
         Failure { message: phrase![format!("{step:?}: ").to_lowercase(), failure.message], ..failure }
     };
     let undeleted = cleanup::undeleted(&table.deletions);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use calve_core::fleet::{Budget, Policy, Rules, TablePattern};
-use calve_core::{ErrorKind, IgnoredTables, ListedTable, PortError, TableListing, TableMetadata};
+use calve_core::{ErrorKind, ListedTable, PortError, TableListing, TableMetadata};
 use futures::{StreamExt, stream};
 pub use report::{MaintenanceReport, Step, TableReport};
 
@@ -33,7 +33,7 @@ pub(crate) trait Tables: Sync {
 /// What a table takes over from the run.
 pub(crate) struct Share<'a> {
     pub(crate) budget: Budget,
-    pub(crate) ignored: &'a IgnoredTables,
+    pub(crate) rules: &'a Rules,
     pub(crate) cancel: Cancel,
     pub(crate) observer: Arc<dyn Observer>,
 }
@@ -171,6 +171,8 @@ impl Run<'_> {
         rules.expire &= self.takes(Step::Expire);
         rules.merge &= self.takes(Step::Merge);
         rules.sweep &= self.takes(Step::Sweep);
+        rules.merging.ignore_summary_totals |= rules.ignore_summary_totals;
+        rules.sweeping.ignore_summary_totals |= rules.ignore_summary_totals;
         // Triggers count snapshots and manifests, which the nightly run has just brought down.
         if !self.takes(Step::Expire) && !self.takes(Step::Merge) {
             rules.triggers = Default::default();
@@ -179,16 +181,18 @@ impl Run<'_> {
     }
 
     async fn open(&self, name: &str, budget: Budget) -> Result<(Services, TableMetadata), Error> {
-        let (ignored, cancel) = (&self.policy.rules(name).ignored, self.options.cancel.clone());
+        let (rules, cancel) = (&self.policy.rules(name), self.options.cancel.clone());
         let share = Share {
             budget,
-            ignored,
+            rules,
             cancel,
             observer: Arc::new(WithoutProgress(self.options.observer.clone())),
         };
         self.options
             .cancel
-            .or(async { in_time(&SystemClock, ignored, name, self.warehouse.open(name, share)).await? })
+            .or(async {
+                in_time(&SystemClock, &rules.ignored, name, self.warehouse.open(name, share)).await?
+            })
             .await
     }
 }

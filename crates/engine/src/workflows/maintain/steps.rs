@@ -76,6 +76,9 @@ impl TableSteps<'_> {
             grace: self.rules.grace,
             limits: self.rules.limits,
             clean_expired_metadata: self.rules.clean_expired_metadata,
+            skip_missing: self.rules.skip_missing,
+            ignore_summary_totals: self.rules.ignore_summary_totals,
+            skip_ref_check: self.rules.skip_ref_check,
             ..ExpireOptions::default()
         };
         let plan = expire::plan::plan(&self.services, &options).await?;
@@ -96,7 +99,9 @@ impl TableSteps<'_> {
     }
 
     async fn resume(&mut self) -> Result<(), Error> {
-        let plan = resume::plan(&self.services, &ResumeOptions::default()).await?;
+        let Rules { ignore_summary_totals, skip_ref_check, .. } = self.rules;
+        let options = ResumeOptions { ignore_summary_totals, skip_ref_check, ..ResumeOptions::default() };
+        let plan = resume::plan(&self.services, &options).await?;
         (self.report.pending, self.report.remembered) = (plan.intents().to_vec(), plan.remembered());
         if !self.apply || (plan.intents().is_empty() && plan.remembered().count == 0) {
             self.planned(plan.garbage());
