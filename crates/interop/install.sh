@@ -29,6 +29,21 @@ install_venv() {
     "$1/bin/pip" install --quiet --no-compile --requirement "$here/requirements.txt"
 }
 
+# Each of these writers needs an environment of its own. Their newer releases count right.
+writer() {
+    python3 -m venv "$1"
+    "$1/bin/pip" install --quiet --no-compile --disable-pip-version-check "${@:2}"
+}
+
+clickhouse25=chdb==4.0.1
+install_clickhouse25() { writer "$1" "$clickhouse25"; }
+
+clickhouse26=chdb-core==26.9.0
+install_clickhouse26() { writer "$1" "$clickhouse26"; }
+
+duckdb14=(duckdb{,-extension-avro,-extension-httpfs,-extension-iceberg}==1.4.0)
+install_duckdb14() { writer "$1" "${duckdb14[@]}"; }
+
 install_jars() {
     need mvn "Maven"
     rm -rf "$1"
@@ -92,4 +107,7 @@ servers() {
     once node "$azurite"
     once go "$fake_gcs"
     once spark "$spark_runtime"
+    once clickhouse25 "$clickhouse25"
+    once clickhouse26 "$clickhouse26"
+    once duckdb14 "${duckdb14[*]}"
 }

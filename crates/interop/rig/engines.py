@@ -1,13 +1,15 @@
-"""The engines besides Java that write and read tables: pyiceberg and DuckDB."""
+"""The engines besides Java that write and read tables: pyiceberg, DuckDB and ClickHouse."""
 
+import json
+import subprocess
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
 
-import duckdb
 import pyarrow
 from pyiceberg.catalog import load_catalog
+
+from rig.paths import INTEROP, installed
 
 ROWS = pyarrow.schema([("id", pyarrow.int64()), ("region", pyarrow.string())])
 REGIONS = ["eu", "us", "asia: south"]
@@ -70,16 +72,16 @@ class PyTable:
         return paths
 
 
-def connect_duckdb() -> Any:
-    """A connection with the Iceberg extension, loaded from its wheel and never downloaded."""
-    connection = duckdb.connect(
-        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    )
-    for name in ("avro", "httpfs", "iceberg"):
-        package = Path(str(files(f"duckdb_extension_{name}")))
-        (extension,) = package.rglob(f"{name}.duckdb_extension")
-        connection.load_extension(str(extension))
-    return connection
+def run_sql(release: str, folder: Path, *statements: str) -> list[list[str]]:
+    """The first column of each result. `release` is an environment that install.sh makes."""
+    python = installed(f"{release}/bin/python")
+    engine = "clickhouse" if release.startswith("clickhouse") else "duckdb"
+    command = [str(python), "-P", str(INTEROP / "rig/run_sql.py"), engine, *statements]
+    output = subprocess.run(
+        command, cwd=folder, stdout=subprocess.PIPE, check=True, timeout=120
+    ).stdout
+    results: list[list[str]] = json.loads(output)
+    return results
 
 
 def duckdb_rows(connection: Any, metadata_file: str, snapshot_id: int) -> list[int]:

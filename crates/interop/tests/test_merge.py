@@ -9,8 +9,9 @@ from pyiceberg.table import StaticTable
 from rig.calve import properties
 from rig.catalogs import java_catalog, new_name
 from rig.checks import EXPIRE_ALL, content
-from rig.engines import PyTable, connect_duckdb
+from rig.engines import PyTable
 from rig.proxy import Proxy, Response
+from rig.run_sql import connect_duckdb
 from rig.servers import REGION, SECRET_KEY
 
 NO_MERGING = {"commit.manifest-merge.enabled": "false"}

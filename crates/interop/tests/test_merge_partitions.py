@@ -8,8 +8,8 @@ from pyiceberg.expressions import EqualTo, IsNaN, IsNull
 from pyiceberg.table import StaticTable
 
 from rig.calve import Calve
-from rig.engines import connect_duckdb
 from rig.java import Java
+from rig.run_sql import connect_duckdb
 from rig.stores import Disk
 
 TIMES = ["2024-02-29T23:59:59.999999", "1969-12-31T23:59:59.5", "1999-01-01T00:00:00.000001"]

@@ -8,9 +8,10 @@ from rig.calve import properties
 from rig.catalogs import Sqlite
 from rig.checks import EXPIRE_ALL, Before, write_with_java, write_with_pyiceberg
 from rig.disk import files
-from rig.engines import PyTable, connect_duckdb, duckdb_rows
+from rig.engines import PyTable, duckdb_rows
 from rig.paths import REPOSITORY
 from rig.proxy import Proxy, Response
+from rig.run_sql import connect_duckdb
 from rig.servers import ACCESS_KEY, REGION, SECRET_KEY
 
 

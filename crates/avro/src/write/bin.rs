@@ -10,6 +10,7 @@ use calve_core::merge::{
 use calve_core::{ManifestContent, PortError};
 
 use super::entries::{self, EntrySchema, Level};
+use super::field_ids::with_field_ids;
 use super::file::FileWriter;
 use super::transcode::Transcoder;
 use super::{differs, digest, schemas};
@@ -49,12 +50,18 @@ struct Merged<'a> {
 
 /// `files` holds the inputs of `job`, which has at least one output.
 pub(super) fn merge(job: &MergeJob, files: Vec<Bytes>) -> std::result::Result<Vec<Output>, PortError> {
-    let dialect = common_dialect(job, &files)?;
+    let open =
+        |(row, file): (&ManifestRow, _)| Container::open(file).map_err(|damage| damage.in_file(&row.path));
+    let containers = job.inputs.iter().zip(files.iter().map(|file| &file[..])).map(open);
+    let mut containers = containers.collect::<std::result::Result<Vec<_>, _>>()?;
+    let with_ids = Vec::from_iter(containers.iter().map(|it| with_field_ids(it.schema, &job.layout)));
+    containers.iter_mut().zip(&with_ids).for_each(|(container, schema)| container.schema = schema);
+
+    let dialect = common_dialect(job, &containers)?;
     let mut schemas: Vec<(&[u8], Arc<EntrySchema>, &str)> = Vec::new();
     let mut inputs = Vec::new();
-    for (row, file) in job.inputs.iter().zip(&files) {
+    for ((row, file), container) in job.inputs.iter().zip(&files).zip(containers) {
         let in_file = |damage: Damage| damage.in_file(&row.path);
-        let container = Container::open(file).map_err(in_file)?;
         let known = schemas.iter().position(|(json, ..)| *json == container.schema);
         let position = known.unwrap_or(schemas.len());
         if known.is_none() {
@@ -91,11 +98,10 @@ pub(super) fn merge(job: &MergeJob, files: Vec<Bytes>) -> std::result::Result<Ve
 }
 
 /// An engine reads only its own dialect, so the output keeps that of the inputs.
-fn common_dialect(job: &MergeJob, files: &[Bytes]) -> std::result::Result<Dialect, PortError> {
+fn common_dialect(job: &MergeJob, inputs: &[Container<'_>]) -> std::result::Result<Dialect, PortError> {
     let mut common = None;
-    for (row, file) in job.inputs.iter().zip(files) {
-        let dialect = Container::open(file).and_then(|container| entries::dialect(&container));
-        if let Some(dialect) = dialect.map_err(|damage| damage.in_file(&row.path))?
+    for (row, container) in job.inputs.iter().zip(inputs) {
+        if let Some(dialect) = entries::dialect(container).map_err(|damage| damage.in_file(&row.path))?
             && *common.get_or_insert(dialect) != dialect
         {
             let problem = "it encodes partition values of type fixed differently from other manifests";

@@ -3,6 +3,7 @@
 mod bin;
 mod digest;
 mod entries;
+mod field_ids;
 mod file;
 mod list;
 mod partition;

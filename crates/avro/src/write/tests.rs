@@ -226,6 +226,44 @@ fn fixed_partition_values_keep_the_encoding_of_their_writer() {
 }
 
 #[test]
+fn a_manifest_with_optional_fields_or_without_ids_merges_like_a_clean_one() {
+    type Edit = fn(&mut Json);
+    let optional: Edit = |field| field["type"] = json!(["null", field["type"].take()]);
+    let without_id: Edit = |field| _ = field.as_object_mut().unwrap().remove("field-id");
+    let merged = |edit: Edit| {
+        let edited = |id, name: &str, ty| {
+            let mut json = field(id, name, ty);
+            edit(&mut json);
+            json
+        };
+        let data_file = vec![
+            edited(100, "file_path", json!("string")),
+            edited(101, "file_format", json!("string")),
+            edited(102, "partition", record("r102", vec![edited(1000, "p", json!("int"))])),
+            edited(103, "record_count", json!("long")),
+            edited(104, "file_size_in_bytes", json!("long")),
+        ];
+        let schema = record(
+            "entry",
+            vec![edited(0, "status", json!("int")), edited(2, "data_file", record("r2", data_file))],
+        );
+        let data_file = values([
+            ("file_path", "f".into()),
+            ("file_format", "PARQUET".into()),
+            ("partition", values([("p", 7.into())])),
+            ("record_count", 10_i64.into()),
+            ("file_size_in_bytes", 3_i64.into()),
+        ]);
+        let entry = values([("status", 1.into()), ("data_file", data_file)]);
+        let entry = entry.resolve(&apache_avro::Schema::parse(schema.clone()).unwrap()).unwrap();
+        merge(&job(&table(2, "int", "gzip"), 1), vec![write(&schema, &[entry], Codec::Null, 1)]).unwrap()
+    };
+    let clean = merged(|_| {});
+    assert_eq!(get(&clean[0].1[0], PARTITION), &Value::Int(7));
+    assert_eq!([merged(optional), merged(without_id)], [clean.clone(), clean]);
+}
+
+#[test]
 fn h14_an_input_that_was_cut_is_not_merged() {
     let mut job = job(&table(2, "int", "gzip"), 1);
     job.inputs[0].files = Some(EntryCounts { added: 3, ..Default::default() });

@@ -1,8 +1,8 @@
 //! Counting the entries of snapshots whose lists disagree with their summaries.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::totals::{SnapshotTotals, WrongTotal};
+use super::totals::SnapshotTotals;
 use super::{ManifestCounts, check_entry_count};
 use crate::inspect::manifest_index::ManifestIndex;
 use crate::inspect::snapshot_set::SnapshotSet;
@@ -23,30 +23,47 @@ pub enum Needs {
 #[derive(Debug, Default)]
 pub struct Recount {
     snapshots: Vec<SnapshotRoot>,
-    /// The positions of the snapshots in doubt, with what a missing file of each means.
-    doubted: Vec<(usize, OnMissing)>,
+    /// By position.
+    doubted: BTreeMap<usize, Doubt>,
     unread_lists: BTreeSet<usize>,
     index: ManifestIndex,
     has_history: bool,
-    list_errors: HashMap<usize, PortError>,
+    list_errors: BTreeMap<usize, PortError>,
     manifests: HashMap<String, Result<ManifestCounts, PortError>>,
 }
 
+#[derive(Debug, Clone, Copy)]
+struct Doubt {
+    on_missing: OnMissing,
+    rows: usize,
+}
+
 impl Recount {
-    /// Puts a snapshot in doubt, with its list if that is at hand.
-    pub fn doubt(&mut self, root: SnapshotRoot, on_missing: OnMissing, list: Option<Manifests>) {
-        let position = self.snapshots.len();
+    /// Puts a snapshot in doubt, in whose list the caller has found this many `rows`.
+    pub fn doubt(&mut self, root: SnapshotRoot, on_missing: OnMissing, rows: usize) {
+        self.unread_lists.insert(self.snapshots.len());
+        self.doubted.insert(self.snapshots.len(), Doubt { on_missing, rows });
         self.snapshots.push(root);
-        self.doubted.push((position, on_missing));
-        match list {
-            Some(list) => self.index.add(position, list),
-            None => _ = self.unread_lists.insert(position),
-        }
+    }
+
+    /// Like [`doubt`](Self::doubt), with the list at hand.
+    pub(crate) fn doubt_list(&mut self, root: SnapshotRoot, on_missing: OnMissing, list: Manifests) {
+        self.doubt(root, on_missing, list.len());
+        self.add_list(self.snapshots.len() - 1, Ok(list));
     }
 
     /// Takes the answer for one of [`Needs::Lists`].
     pub fn add_list(&mut self, position: usize, answer: Result<Manifests, PortError>) {
         self.unread_lists.remove(&position);
+        // The caller goes on with the rows that it has, so a better read proves nothing about those.
+        let answer = answer.and_then(|list| match self.doubted.get(&position) {
+            Some(doubt) if doubt.rows != list.len() => {
+                let path = self.snapshots[position].snapshot.manifest_list().unwrap_or_default();
+                let message = format!("two reads of it gave {} and {} rows", doubt.rows, list.len());
+                Err(PortError::invalid(path, message).with_hint("Check the store, and run it again."))
+            }
+            _ => Ok(list),
+        });
         match answer {
             Ok(list) => self.index.add(position, list),
             Err(error) => _ = self.list_errors.insert(position, error),
@@ -93,14 +110,13 @@ impl Recount {
             return Ok(Some(Needs::Manifests(unread)));
         }
         self.check_errors()?;
-        let doubted = SnapshotSet::from_iter(self.doubted.iter().map(|(at, _)| *at));
         let mut short = totals.finish(&self.index);
-        short.retain(|(at, total, _)| total.is_short() && doubted.contains(*at));
+        short.retain(|(at, total, _)| total.is_short() && self.doubted.contains_key(at));
         if !short.is_empty() && !self.has_history {
             self.widen(history());
             return Ok(Some(self.lists()));
         }
-        let cut: Option<&(usize, WrongTotal, bool)> = short.iter().find(|(.., is_cut)| *is_cut);
+        let cut = short.iter().find(|(.., is_cut)| *is_cut);
         let refusal = cut.map(|(at, total, _)| total.refusal(&self.snapshots[*at].snapshot));
         self.reset();
         refusal.map_or(Ok(None), |refusal| Err(refusal.into()))
@@ -126,9 +142,8 @@ impl Recount {
         let of_manifests = manifests
             .filter_map(|it| Some((it.runs.clone(), self.manifests.get(&it.manifest.path)?.as_ref().err()?)));
         let of_lists = self.list_errors.iter().map(|(at, error)| (SnapshotSet::of(*at), error));
-        let needs: HashMap<_, _> = self.doubted.iter().copied().collect();
         for (snapshots, error) in of_manifests.chain(of_lists) {
-            match snapshots.positions().filter_map(|at| needs.get(&at)).max() {
+            match snapshots.positions().filter_map(|at| Some(self.doubted.get(&at)?.on_missing)).max() {
                 Some(on_missing) => {
                     _ = on_missing.allow::<()>(Err(error.clone()), PlanError::MissingRetained)?
                 }
@@ -146,7 +161,7 @@ impl Recount {
             (it.sequence_number(), it.timestamp_ms(), it.id(), it.manifest_list().map(str::to_owned))
         };
         let needs: HashMap<_, _> =
-            self.doubted.iter().map(|(at, on_missing)| (key(&self.snapshots[*at]), *on_missing)).collect();
+            self.doubted.iter().map(|(at, doubt)| (key(&self.snapshots[*at]), *doubt)).collect();
         history.append(&mut self.snapshots);
         history.sort_by_cached_key(key);
         history.dedup_by_key(|it| key(it));

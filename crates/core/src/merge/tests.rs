@@ -392,3 +392,17 @@ fn unsafe_heads_are_refused() {
         ErrorKind::Config
     );
 }
+
+#[test]
+fn a_spec_that_cannot_be_written_is_skipped_unless_it_was_named() {
+    let metadata = table(2, "geometry", json!({}));
+    let of_spec = |path, partition_spec_id| ManifestRow { partition_spec_id, ..row(path, 1) };
+    let rows = [of_spec("a", 0), of_spec("b", 1), of_spec("c", 0), of_spec("d", 1)];
+    for cluster in [false, true] {
+        let options = MergeOptions { cluster, ..MergeOptions::default() };
+        let (bins, skipped) = plan::plan_bins(&options, &metadata, &rows, &Default::default()).unwrap();
+        assert_eq!((bins.len(), paths(&bins[0].manifests).concat(), skipped.len()), (1, "bd".into(), 1));
+        let named = MergeOptions { spec_id: Some(0), ..options };
+        assert_eq!(named.bins(&metadata, &rows).unwrap_err().kind(), ErrorKind::Refused);
+    }
+}

@@ -28,7 +28,7 @@ impl Planner {
         let has_totals = || root.snapshot.file_totals() != [None; 2];
         if (disagrees || list.rows.iter().any(|row| row.live_files_count.is_none())) && has_totals() {
             doubts.is_due |= disagrees;
-            doubts.recount.doubt(root.clone(), on_missing, Some(list.clone()));
+            doubts.recount.doubt_list(root.clone(), on_missing, list.clone());
         }
     }
 
@@ -41,15 +41,17 @@ impl Planner {
             && !std::mem::replace(&mut self.doubts.has_high_row, true)
         {
             let read =
-                self.retained.read_snapshots().filter(|(it, _)| it.snapshot.file_totals() != [None; 2]);
-            read.for_each(|(root, on_missing)| self.doubts.recount.doubt(root.clone(), on_missing, None));
+                self.retained.read_snapshots().filter(|(it, ..)| it.snapshot.file_totals() != [None; 2]);
+            read.for_each(|(root, on_missing, rows)| {
+                self.doubts.recount.doubt(root.clone(), on_missing, rows)
+            });
         }
     }
 
     /// An empty list of an expired snapshot may have lost every row, and with them all of its garbage.
     pub(super) fn doubt_empty_list(&mut self, index: usize) {
         self.doubts.is_due = true;
-        self.doubts.recount.doubt(self.expired[index].0.clone(), OnMissing::Fail, None);
+        self.doubts.recount.doubt(self.expired[index].0.clone(), OnMissing::Fail, 0);
     }
 
     /// Begins the recount's next reads, and comes back after them.

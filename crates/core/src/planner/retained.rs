@@ -12,7 +12,7 @@ use crate::{ManifestFile, Manifests, PathRules, Snapshot, SnapshotId, TableMetad
 pub(super) struct Retained {
     pub(super) metadata_files: RetainedMetadataFiles,
     /// By manifest list and not by id, since another table may use the same id for other files.
-    snapshots: FastMap<String, Account<SnapshotRoot, ()>>,
+    snapshots: FastMap<String, Account<SnapshotRoot, usize>>,
     /// By exact path: a collision here would skip a manifest, and so lose its files.
     manifests: FastMap<String, Account<ManifestFile, ManifestCounts>>,
     spec_ids: BTreeSet<i32>,
@@ -35,6 +35,12 @@ enum State<Found> {
     Read(Found),
     /// Missing, or proven to hold no candidate.
     Skipped,
+}
+
+impl<Found> State<Found> {
+    fn found(self) -> Option<Found> {
+        if let Self::Read(found) = self { Some(found) } else { None }
+    }
 }
 
 fn key(snapshot: &Snapshot) -> Cow<'_, str> {
@@ -107,9 +113,9 @@ impl Retained {
         self.snapshots.values().map(|it| &it.item)
     }
 
-    /// The snapshots whose lists have been read.
-    pub(super) fn read_snapshots(&self) -> impl Iterator<Item = (&SnapshotRoot, OnMissing)> {
-        self.snapshots.values().filter(|it| it.state == State::Read(())).map(|it| (&it.item, it.on_missing))
+    /// The snapshots whose lists have been read, each with its number of rows.
+    pub(super) fn read_snapshots(&self) -> impl Iterator<Item = (&SnapshotRoot, OnMissing, usize)> {
+        self.snapshots.values().filter_map(|it| Some((&it.item, it.on_missing, it.state.found()?)))
     }
 
     /// The positions of the snapshots that `include` accepts, and whose lists have not been read as retained.
@@ -133,7 +139,7 @@ impl Retained {
             let manifest = self.insert_manifest(row, on_missing);
             self.head_manifests.extend(is_head.then_some(manifest));
         }
-        self.snapshots[position].state = State::Read(());
+        self.snapshots[position].state = State::Read(manifests.len());
     }
 
     /// Retains a manifest that a streaming writer has not committed yet.
@@ -208,7 +214,7 @@ impl Retained {
 
     /// What a read has found in the manifest at `path`.
     pub(super) fn counts(&self, path: &str) -> Option<ManifestCounts> {
-        if let State::Read(found) = self.manifests.get(path)?.state { Some(found) } else { None }
+        self.manifests.get(path)?.state.found()
     }
 
     /// Whether everything in `current` that could reference a file of `phase` or a later one has been read.

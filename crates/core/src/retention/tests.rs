@@ -229,4 +229,13 @@ fn unused_schemas_and_specs_go_unless_a_snapshot_might_use_any() {
     };
     assert_eq!(unused(evolved(1.into())), (vec![0], vec![1]));
     assert_eq!(unused(evolved(Value::Null)), (vec![], vec![1]));
+
+    let by_dropped_column = json!({
+        "format-version": 2, "location": "/t", "last-updated-ms": 0, "current-schema-id": 1, "default-spec-id": 2,
+        "schemas": [{"schema-id": 0, "fields": [{"id": 7, "name": "dropped", "type": "int"}]}, {"schema-id": 1}],
+        "partition-specs": [{"spec-id": 0, "fields": [{"source-id": 7}]}, {"spec-id": 1}, {"spec-id": 2}],
+    });
+    let by_dropped_column =
+        TableMetadata::parse("/t/v1.json", by_dropped_column.to_string().as_bytes()).unwrap();
+    assert_eq!(unused(by_dropped_column), (vec![], vec![1]));
 }

@@ -272,21 +272,6 @@ fn h05_a_local_file_that_comes_back_through_another_mount_stays() {
 }
 
 #[test]
-fn wrong_summary_totals_need_their_override() {
-    let (fake, ..) = overwritten();
-    fake.write(Write::main().add("more").summary("total-data-files", "99"));
-    let error = assert_stops(&fake, &everything());
-    assert!(matches!(error, Error::Refused(Refusal::Shortfall { expected: 99, found: 3, .. })), "{error}");
-
-    let mut options = everything();
-    (options.ignore_summary_totals, options.grace) = (true, HOUR);
-    _ = expire(&fake, &options).unwrap();
-    fake.advance(2 * HOUR);
-    _ = resume(&fake);
-    assert_clean(&fake);
-}
-
-#[test]
 fn h15_a_bad_property_is_an_error_before_any_change() {
     let keys = [
         "gc.enabled",

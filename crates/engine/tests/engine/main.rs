@@ -5,6 +5,7 @@
 
 mod bounds;
 mod cluster;
+mod counts;
 mod embedding;
 mod expiry;
 mod inspect;

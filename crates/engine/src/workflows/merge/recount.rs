@@ -23,7 +23,7 @@ pub(super) async fn true_counts(
     recount.reset();
     SnapshotRoot::all(metadata, [head])
         .into_iter()
-        .for_each(|root| recount.doubt(root, OnMissing::Fail, None));
+        .for_each(|root| recount.doubt(root, OnMissing::Fail, rows.len()));
     loop {
         match recount.needs(|_| None, || SnapshotRoot::all(metadata, metadata.snapshots())) {
             Ok(Some(Needs::Lists(lists))) => {

@@ -9,11 +9,14 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeSet;
+import java.util.UUID;
 import org.apache.iceberg.AppendFiles;
 import org.apache.iceberg.DataFile;
+import org.apache.iceberg.DataFiles;
 import org.apache.iceberg.DeleteFile;
 import org.apache.iceberg.FileFormat;
 import org.apache.iceberg.FileScanTask;
+import org.apache.iceberg.ManifestFiles;
 import org.apache.iceberg.OverwriteFiles;
 import org.apache.iceberg.RewriteFiles;
 import org.apache.iceberg.RowDelta;
@@ -45,6 +48,43 @@ public final class Writes {
       append.stageOnly();
     }
     return commit(table, append, request);
+  }
+
+  /** Appends the one-byte files 0 to {@code files} - 1, spread over this many {@code manifests}. */
+  public static Long appendNames(JsonNode request) throws IOException {
+    Table table = Open.table(request);
+    AppendFiles append = table.newFastAppend();
+    int files = request.required("files").asInt();
+    int manifests = request.required("manifests").asInt();
+    for (int first = 0; first < manifests; first++) {
+      String path = table.location() + "/metadata/" + UUID.randomUUID() + "-m0.avro";
+      var writer = ManifestFiles.write(2, table.spec(), table.io().newOutputFile(path), null);
+      try (writer) {
+        for (int number = first; number < files; number += manifests) {
+          writer.add(namedFile(table, number));
+        }
+      }
+      append.appendManifest(writer.toManifestFile());
+    }
+    return commit(table, append, request);
+  }
+
+  /** Removes every entry of the file 0 of {@link #appendNames}. */
+  public static Long deleteName(JsonNode request) throws IOException {
+    Table table = Open.table(request);
+    return commit(table, table.newDelete().deleteFile(namedFile(table, 0)), request);
+  }
+
+  private static DataFile namedFile(Table table, int number) throws IOException {
+    String path = table.location() + "/data/" + number + ".parquet";
+    try (var out = table.io().newOutputFile(path).createOrOverwrite()) {
+      out.write(0);
+    }
+    return DataFiles.builder(table.spec())
+        .withPath(path)
+        .withFileSizeInBytes(1)
+        .withRecordCount(1)
+        .build();
   }
 
   /** Deletes rows by rewriting the files that hold them. */
