@@ -23,6 +23,8 @@ SCHEDULES = ["-p", "calve-engine", "--test", "engine", "simulation::schedules"]
 EMBEDDING = ["-p", "calve-engine", "--test", "engine", "embedding::"]
 LIMITS = ["-p", "calve-engine", "--test", "engine", "expiry::limits"]
 LONG_DELETE = ["-p", "calve-engine", "--test", "engine", "h19_a_long_delete"]
+CACHE = ["-p", "calve-engine", "--test", "engine", "cache::"]
+CACHE_FILES = ["-p", "calve-core", "--lib", "cache::"]
 CATALOG = ["-p", "calve-catalog", "--lib", "folder::"]
 
 
@@ -41,6 +43,41 @@ MUTANTS = [
         "core/src/planner/filter.rs",
         "[&self.live, &metadata_files.set]",
         "[&metadata_files.set]",
+    ),
+    Mutant(
+        "cache: skip every manifest that has a summary",
+        CACHE,
+        "core/src/cache/names.rs",
+        "summary.fits(row) && !self.may_be_in(summary)",
+        "summary.fits(row)",
+    ),
+    Mutant(
+        "cache: leave out the names in an expired manifest's summary",
+        CACHE,
+        "core/src/planner/skipping.rs",
+        "for_each(|summary| names.add_all(summary))",
+        "for_each(drop)",
+    ),
+    Mutant(
+        "cache: leave out the names of an expired manifest that was read",
+        CACHE,
+        "core/src/planner/skipping.rs",
+        "                files.iter().for_each(|file| names.add(file.path));",
+        "                _ = names;",
+    ),
+    Mutant(
+        "cache: ignore a manifest's time",
+        CACHE,
+        "core/src/cache/pack.rs",
+        "file.modified_ms?",
+        "0",
+    ),
+    Mutant(
+        "cache: ignore the checksum",
+        CACHE_FILES,
+        "core/src/cache/pack.rs",
+        "names.end)?) != checksum",
+        "names.end)?) == !checksum",
     ),
     Mutant(
         "planner: s3a is not s3",

@@ -24,6 +24,7 @@
 //! An engine with its own storage and catalog needs only `calve-core` and `calve-engine`.
 
 mod atomic;
+mod cache;
 mod cluster;
 #[doc(hidden)]
 pub mod internal;
@@ -35,6 +36,7 @@ pub mod saved;
 mod siblings;
 pub mod sql;
 
+pub use cache::CacheOptions;
 pub use calve_catalog::{Namespace, TableName};
 pub use calve_core::*;
 pub use calve_engine::*;

@@ -64,6 +64,15 @@ pub(crate) struct AccessArgs {
     /// Memory to plan within; a larger table takes several passes [default: 4GiB]
     #[arg(long, value_name = "SIZE", value_parser = memory_limit)]
     pub(crate) memory_limit: Option<u64>,
+    /// A folder or bucket for summaries of manifests [default: $CALVE_CACHE_DIR, or the user's cache directory]
+    #[arg(long, value_name = "DIR", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub(crate) cache_dir: Option<String>,
+    /// The most to keep there [default: 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = calve_report::internal::values::size)]
+    pub(crate) cache_size: Option<u64>,
+    /// Read every manifest, and store no summary
+    #[arg(long)]
+    pub(crate) no_cache: bool,
 }
 
 impl TableArgs {
@@ -88,6 +97,8 @@ impl AccessArgs {
         options.ignored.uuids.clone_from(&self.ignore_table_uuid);
         options.concurrency = self.concurrency;
         options.memory_limit = self.memory_limit;
+        options.cache.dir.clone_from(&self.cache_dir);
+        (options.cache.size, options.cache.is_off) = (self.cache_size, self.no_cache);
         Ok(Access { options, map_path: self.map_path.clone() })
     }
 }

@@ -1,5 +1,7 @@
 //! What only calve's own crates use. It may change in any release.
 
+pub use crate::cache::names::NameSet;
+pub use crate::cache::pack;
 pub use crate::completeness::recount::{Needs, Recount};
 pub use crate::completeness::{ManifestCounts, check_entry_count, expected_entries};
 use crate::inspect::Usage;

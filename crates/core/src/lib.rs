@@ -19,6 +19,7 @@
 //! ```
 
 mod bounds;
+mod cache;
 mod caller_setting;
 mod completeness;
 mod error;
@@ -41,6 +42,7 @@ mod retention;
 
 pub use async_trait::async_trait;
 pub use bounds::{Bounds, ShownFiles};
+pub use cache::ManifestSummary;
 pub use caller_setting::CallerSetting;
 pub use error::{ErrorKind, PortError};
 pub use files::{

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use calve_core::internal::{check_entry_count, expected_entries};
 use calve_core::{
-    DeleteBatch, ErrorKind, FileBatch, FileDeleter, FileLister, ManifestFile, ManifestReader, Manifests,
-    PortError, RetryPolicy, SnapshotRoot,
+    DeleteBatch, ErrorKind, FileBatch, FileDeleter, FileLister, ManifestCache, ManifestFile, ManifestReader,
+    Manifests, PortError, RetryPolicy, SnapshotRoot,
 };
 use futures::stream::{self, BoxStream, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
@@ -34,6 +34,7 @@ pub(crate) struct Files {
     pub(crate) reader: Arc<dyn ManifestReader>,
     pub(crate) deleter: Arc<dyn FileDeleter>,
     pub(crate) lister: Option<Arc<dyn FileLister>>,
+    pub(crate) cache: Option<Arc<dyn ManifestCache>>,
 }
 
 impl Files {

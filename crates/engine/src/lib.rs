@@ -48,6 +48,7 @@ macro_rules! example {
 }
 
 // Each module only imports those above it, and CI checks that no import runs in a circle.
+mod cache;
 mod cancel;
 mod clock;
 mod error;

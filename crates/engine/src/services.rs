@@ -85,6 +85,7 @@ impl Services {
             (self.runtime.memory_limit, self.runtime.concurrency);
         (options.ownership, options.also_retained) = (Some(ownership.clone()), also_retained);
         (options.saved_plan, options.check_heads) = (self.state.saved_plan.clone(), false);
+        options.asks_for_summaries = self.files.cache.is_some();
         options
     }
 

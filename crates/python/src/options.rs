@@ -22,6 +22,9 @@ pub(crate) fn access(given: &mut Keywords) -> Result<Access, Failure> {
     options.ignored.uuids = given.many("ignore_table_uuid", parsed)?;
     options.concurrency = given.one("concurrency", values::concurrency)?;
     options.memory_limit = given.one("memory_limit", values::memory_limit)?;
+    options.cache.dir = given.one("cache_dir", non_empty)?;
+    options.cache.size = given.one("cache_size", values::size)?;
+    options.cache.is_off = given.switch("no_cache");
     Ok(Access { options, map_path: given.pairs("map_path", values::path_pair)? })
 }
 

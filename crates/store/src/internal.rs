@@ -1,5 +1,6 @@
 //! What only calve's own crates use. It may change in any release.
 
+pub use crate::cache::FolderCache;
 pub use crate::handover::{hand_over, take_over};
 pub use crate::properties::{STORAGE_PROPERTIES, is_storage_property};
 pub use crate::storage::read_blocking;

@@ -13,6 +13,7 @@
 
 #[cfg(feature = "aws")]
 mod aws;
+mod cache;
 #[cfg(feature = "cloud")]
 mod cloud;
 mod handover;

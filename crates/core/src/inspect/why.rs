@@ -1,6 +1,7 @@
 //! What keeps one file, and what would free it.
 
 use super::{Holders, ManifestIndex, SnapshotOrder, SnapshotSet};
+use crate::cache::names::{NameSet, Names};
 use crate::retention::heads_replaced_after;
 use crate::{
     ErrorKind, FileKind, FileRef, KeepRule, KeptReason, Location, MAIN_BRANCH, OwnedLocations, PathRules,
@@ -96,6 +97,13 @@ impl<'a> Search<'a> {
         let ending = location.is_relative().then(|| format!("/{}", location.loose_path()));
         let identities = [rules.identity(wanted), rules.key(wanted).fingerprint];
         Self { lineage, rules, wanted, identities, ending, found: None }
+    }
+
+    /// The names that a manifest must have one of, if it is worth reading.
+    pub fn names(&self) -> NameSet {
+        let mut names = Names::new(self.rules);
+        names.add(self.wanted);
+        names.finish()
     }
 
     /// Looks among the metadata files, lists, manifests and statistics.

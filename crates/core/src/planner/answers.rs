@@ -32,6 +32,10 @@ impl Planner {
                     planner.doubts.recount.add_manifest(&rows[index], map, found);
                     Ok(())
                 }
+                Purpose::CandidateNames(positions) => {
+                    planner.add_candidate_names(positions[index], answer);
+                    Ok(())
+                }
                 Purpose::RetainedManifests => planner.add_retained_manifest(index, answer),
                 Purpose::ExpiredManifests => planner.add_expired_manifest(index, answer),
                 _ => Err(wrong_answer()),
@@ -169,6 +173,7 @@ impl Planner {
             index,
             answer.as_ref().map(|files| ManifestCounts::from(*files)).map_err(Clone::clone),
         )?;
+        answer.iter().try_for_each(|files| self.check_named(index, files))?;
         let (Some(filter), Ok(files)) = (&mut self.comparison.filter, answer) else { return Ok(()) };
         let (manifest, size) = &mut self.comparison.expired[index];
         *size = files.source_size().or(Some(manifest.length));

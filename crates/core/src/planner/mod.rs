@@ -43,6 +43,7 @@ mod request;
 mod retained;
 mod retained_metadata;
 mod root;
+mod skipping;
 pub(crate) mod steps;
 #[cfg(test)]
 mod tests;

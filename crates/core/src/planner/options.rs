@@ -40,6 +40,8 @@ pub struct PlannerOptions {
     pub saved_plan: Option<Arc<Bounds>>,
     /// Where files may be deleted. By default the planner decides that from the table's metadata alone.
     pub ownership: Option<Ownership>,
+    /// Lets an expiry [ask for summaries](super::Request::Summaries) that the caller has kept. Default: false.
+    pub asks_for_summaries: bool,
 }
 
 impl Default for PlannerOptions {
@@ -58,6 +60,7 @@ impl Default for PlannerOptions {
             more_candidates: FileBatch::default(),
             saved_plan: None,
             ownership: None,
+            asks_for_summaries: false,
         }
     }
 }

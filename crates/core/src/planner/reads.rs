@@ -17,6 +17,9 @@ pub(super) enum Purpose {
         positions: Vec<usize>,
         stops_early: bool,
     },
+    Summaries,
+    /// The expired manifests at these positions, for the names of their files.
+    CandidateNames(Vec<usize>),
     RetainedManifests,
     ExpiredManifests,
     HeadManifests(Vec<ManifestFile>),

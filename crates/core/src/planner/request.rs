@@ -19,6 +19,10 @@ pub enum Request {
     Exists(ManifestFile),
     /// Send files that the caller stores through [`handle_replay`](super::Planner::handle_replay).
     Replay(Replay),
+    /// Look for summaries of these manifests, and call [`handle_summaries`](super::Planner::handle_summaries).
+    /// The first field stands for the table. Only a planner with
+    /// [`asks_for_summaries`](super::PlannerOptions::asks_for_summaries) requests this.
+    Summaries(String, Vec<ManifestFile>),
 }
 
 /// Files that the planner does not hold, since there may be too many.

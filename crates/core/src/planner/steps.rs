@@ -4,6 +4,7 @@ use std::collections::{HashSet, VecDeque};
 
 use super::filter::{FilterOptions, FilterTotals, ReferenceFilter};
 use super::reads::Purpose;
+use super::skipping::Skipping;
 use super::{
     DeletePhase, ListedFileClass, LiveSet, OnMissing, Pass, PlanError, Planner, PlannerOptions, Progress,
     ReadKind, Replay, Request, RequestId, Strategy,
@@ -24,6 +25,8 @@ pub(super) enum Step {
     ReadListsOfTable,
     ReadAllLists,
     PrepareExpiry,
+    AskForSummaries,
+    SkipManifests,
     PrepareOrphanRemoval,
     /// Becomes the steps of each pass, unless workers make the comparison.
     Compare,
@@ -55,7 +58,7 @@ impl Step {
             Self::RemoveRetainedManifests { only_adjacent: false },
         ]);
         steps.extend((!options.more_candidates.is_empty()).then_some(Self::ReadAllLists));
-        steps.extend([Self::PrepareExpiry, Self::Compare]);
+        steps.extend([Self::PrepareExpiry, Self::AskForSummaries, Self::Compare]);
         if options.check_heads && expires_any {
             steps.extend([Self::ReadHeadLists, Self::CheckHeadManifests]);
         }
@@ -123,6 +126,7 @@ pub(super) struct Comparison {
     pub(super) expired: Vec<(ManifestFile, Option<u64>)>,
     /// The candidates that no manifest lists.
     pub(super) metadata_files: FileBatch,
+    pub(super) skipping: Skipping,
     pub(super) filter: Option<Box<ReferenceFilter>>,
     /// For a recheck, the entries of the manifests that are new.
     pub(super) new_entries: Option<LiveSet>,
@@ -182,6 +186,8 @@ impl Planner {
             }
             Step::ReadAllLists => self.read_lists(self.retained.unread_lists(|_, _| true), false),
             Step::PrepareExpiry => self.prepare_expiry(),
+            Step::AskForSummaries => self.ask_for_summaries(),
+            Step::SkipManifests => self.skip_manifests(),
             Step::PrepareOrphanRemoval => self.prepare_orphan_removal(),
             Step::Compare => self.plan_passes(),
             Step::BeginPass(pass) => self.begin_pass(pass),
@@ -433,6 +439,13 @@ impl Planner {
         let root: &SnapshotRoot = match &self.reads.purpose {
             Purpose::ExpiredLists => &self.expired[index].0,
             Purpose::RetainedLists { positions, .. } => self.retained.snapshot(positions[index]).0,
+            Purpose::Summaries => {
+                let manifests = self.compared_manifests().map(resolved).collect();
+                return Ok(Some(Request::Summaries(crate::cache::pack::table_of(&self.metadata), manifests)));
+            }
+            Purpose::CandidateNames(positions) => {
+                return Ok(Some(Request::Manifest(resolved(&self.comparison.expired[positions[index]].0))));
+            }
             Purpose::RecountedLists(lists) => &lists[index].1,
             Purpose::RecountedManifests(rows) => return Ok(Some(Request::Manifest(resolved(&rows[index])))),
             Purpose::RetainedManifests => {

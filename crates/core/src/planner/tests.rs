@@ -8,7 +8,7 @@ use proptest::test_runner::{RngAlgorithm, RngSeed, TestRng};
 use serde_json::json;
 
 use super::*;
-use crate::{FileBatch, FileKind, ManifestFile, ManifestList, Manifests};
+use crate::{FileBatch, FileKind, ManifestFile, ManifestList, ManifestSummary, Manifests};
 
 /// Snapshots list manifests, and manifests list data files, all by number and without any order of history.
 #[derive(Debug, Clone)]
@@ -116,6 +116,11 @@ impl Table {
                     planner.handle_manifest(id, self.live_files(&it).as_ref().map_err(Clone::clone))?
                 }
                 (id, Request::Exists(manifest)) => planner.handle_exists(id, self.check_exists(&manifest))?,
+                (id, Request::Summaries(_, manifests)) => {
+                    let mut summary = |it| self.live_files(it).ok().map(|files| ManifestSummary::of(&files));
+                    let known = manifests.iter().map(|it| summary(it).filter(|_| rng.next_u32() % 8 > 0));
+                    planner.handle_summaries(id, known.collect())?
+                }
                 (id, Request::Replay(_)) => {
                     found.iter().map(Some).chain([None]).try_for_each(|it| planner.handle_replay(id, it))?
                 }
@@ -165,10 +170,11 @@ fn permitted(planner: &Planner, found: &[FileBatch]) -> BTreeSet<String> {
 }
 
 fn options() -> impl proptest::strategy::Strategy<Value = PlannerOptions> {
-    (prop_oneof![Just(u64::MAX), 60..1000_u64], 1..6_usize).prop_map(
-        |(memory_limit, manifest_lists_ahead)| PlannerOptions {
+    (prop_oneof![Just(u64::MAX), 60..1000_u64], 1..6_usize, any::<bool>()).prop_map(
+        |(memory_limit, manifest_lists_ahead, asks_for_summaries)| PlannerOptions {
             memory_limit,
             manifest_lists_ahead,
+            asks_for_summaries,
             ..Default::default()
         },
     )

@@ -2,6 +2,7 @@
 //!
 //! Every path that goes into a port is already resolved: adapters apply no [`PathMap`](crate::PathMap) to it.
 
+mod cache;
 mod catalog;
 mod clock;
 mod deleter;
@@ -12,6 +13,7 @@ mod reader;
 mod siblings;
 mod writer;
 
+pub use cache::ManifestCache;
 pub use catalog::{CommitOutcome, Committer, MetadataSource};
 pub use clock::Clock;
 pub use deleter::{DeleteBatch, FileDeleter, deleter_fn};

@@ -10,6 +10,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 pub(crate) use links::Links;
 
+use crate::cache::CacheRun;
 use crate::files::{Files, weight};
 use crate::spool::Spool;
 use crate::{Error, Garbage, Notice, Phase};
@@ -19,7 +20,8 @@ pub(crate) type ListedByClass = [Spool; ListedFileClass::ALL.len()];
 
 enum Answer {
     ManifestList(Result<Manifests, PortError>),
-    Manifest(Result<FileBatch, PortError>),
+    /// With the path that was read.
+    Manifest(String, Result<FileBatch, PortError>),
     Exists(Result<(), PortError>),
 }
 
@@ -47,6 +49,7 @@ impl Driver<'_> {
         let (files, mut in_flight) = (self.files, FuturesUnordered::new());
         // The memory of the reads in flight, and a request that must wait for some of it.
         let (mut held, mut waiting) = (0, None);
+        let mut cache = CacheRun::new(files);
         loop {
             while in_flight.len() < files.runtime.concurrency {
                 let next = waiting.take().map_or_else(|| self.planner.poll_request(), |it| Ok(Some(it)))?;
@@ -55,6 +58,8 @@ impl Driver<'_> {
                 let needs = if let Request::Manifest(manifest) = &request { weight(manifest) } else { 0 };
                 if let Request::Replay(replay) = request {
                     self.replay(id, replay)?;
+                } else if let Request::Summaries(table, manifests) = &request {
+                    self.planner.handle_summaries(id, cache.look_up(table, manifests).await)?;
                 } else if held + needs > files.read_budget() && !in_flight.is_empty() {
                     waiting = Some((id, request));
                     break;
@@ -63,11 +68,17 @@ impl Driver<'_> {
                     in_flight.push(async move { (id, needs, read(files, request).await) });
                 }
             }
-            let Some((id, needed, answer)) = in_flight.next().await else { return Ok(()) };
+            let Some((id, needed, answer)) = in_flight.next().await else {
+                cache.finish().await;
+                return Ok(());
+            };
             held -= needed;
             match answer {
                 Answer::ManifestList(list) => self.planner.handle_manifest_list(id, list),
-                Answer::Manifest(entries) => {
+                Answer::Manifest(path, entries) => {
+                    if let Ok(entries) = &entries {
+                        cache.add(&path, entries).await;
+                    }
                     self.planner.handle_manifest(id, entries.as_ref().map_err(Clone::clone))
                 }
                 Answer::Exists(exists) => self.planner.handle_exists(id, exists),
@@ -130,7 +141,7 @@ async fn read(Files { runtime, reader, .. }: &Files, request: Request) -> Answer
             Answer::ManifestList(runtime.retrying(|| reader.manifests(list)).await)
         }
         Request::Manifest(manifest) => {
-            Answer::Manifest(runtime.retrying(|| reader.live_files(manifest)).await)
+            Answer::Manifest(manifest.path.clone(), runtime.retrying(|| reader.live_files(manifest)).await)
         }
         Request::Exists(manifest) => {
             return Answer::Exists(runtime.retrying(|| reader.check_exists(manifest)).await);

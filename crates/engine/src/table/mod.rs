@@ -8,7 +8,7 @@ mod workflows;
 use std::sync::{Arc, Mutex};
 
 use calve_core::{
-    Bounds, Clock, Committer, FileDeleter, FileLister, IgnoredTables, Journal, ManifestReader,
+    Bounds, Clock, Committer, FileDeleter, FileLister, IgnoredTables, Journal, ManifestCache, ManifestReader,
     ManifestWriter, MetadataSource, PathRules, Siblings, TableMetadata,
 };
 pub use embedded::{clean_up, clean_up_with, unreferenced_files, unreferenced_files_with};
@@ -33,6 +33,7 @@ pub struct Table {
     committer: Option<Arc<dyn Committer>>,
     journal: Option<Arc<dyn Journal>>,
     lister: Option<Arc<dyn FileLister>>,
+    cache: Option<Arc<dyn ManifestCache>>,
     siblings: Option<Arc<dyn Siblings>>,
     writer: Option<Arc<dyn ManifestWriter>>,
     executor: Arc<dyn Executor>,
@@ -71,6 +72,7 @@ impl Table {
             committer: None,
             journal: None,
             lister: None,
+            cache: None,
             siblings: None,
             writer: None,
             executor: Arc::new(Local),
@@ -99,6 +101,12 @@ impl Table {
     #[must_use]
     pub fn with_lister(self, lister: Arc<dyn FileLister>) -> Self {
         Self { lister: Some(lister), ..self }
+    }
+
+    /// Lets an expiry and `why` skip the manifests that an earlier run has read. It needs a lister too.
+    #[must_use]
+    pub fn with_cache(self, cache: Arc<dyn ManifestCache>) -> Self {
+        Self { cache: Some(cache), ..self }
     }
 
     /// Lets workflows merge manifests.
@@ -226,7 +234,7 @@ impl Table {
                 overlapping: Arc::default(),
             },
             intents,
-            files: Files { runtime: runtime.clone(), reader, deleter, lister },
+            files: Files { runtime: runtime.clone(), reader, deleter, lister, cache: self.cache.clone() },
             catalog: CatalogTables { siblings, ignored, ..CatalogTables::default() },
             runtime,
             committer,

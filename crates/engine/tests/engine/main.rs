@@ -4,6 +4,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod bounds;
+mod cache;
 mod cluster;
 mod counts;
 mod embedding;

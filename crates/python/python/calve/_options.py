@@ -21,6 +21,9 @@ class Access(TypedDict, total=False):
     ignore_table_uuid: str | Iterable[str] | None
     concurrency: int | None
     memory_limit: Size | None
+    cache_dir: Path | None
+    cache_size: Size | None
+    no_cache: bool
 
 
 class Limits(TypedDict, total=False):

@@ -1,9 +1,11 @@
 use calve_core::inspect::{Explanation, Fate};
-use calve_core::internal::{Search, SnapshotOrder};
-use calve_core::{Cutoff, FileKind, OrphanOptions, PortError, Retention};
-use futures::TryStreamExt;
+use calve_core::internal::pack::table_of;
+use calve_core::internal::{ManifestIndex, Search, SnapshotOrder};
+use calve_core::{Cutoff, FileKind, OrphanOptions, PortError, Retention, TableMetadata};
+use futures::{StreamExt, TryStreamExt};
 
-use super::Inspection;
+use super::{Inspection, tolerate};
+use crate::cache::CacheRun;
 use crate::listing::list_folder;
 use crate::state::TableState;
 use crate::workflows::orphans;
@@ -26,15 +28,41 @@ impl Inspection<'_> {
         let mut search = Search::new(&lineage, &self.0.runtime.rules, path);
         search.among_metadata(&reach, &state.cleanups.intents)?;
         if !search.has_found() {
-            let listed = Vec::from_iter(reach.manifests());
-            self.visit_manifests(&lineage, &listed, |listed, files| search.among(&listed.runs, files.iter()))
-                .await?;
+            self.search_manifests(&mut search, &state.metadata, &lineage, &reach).await?;
         }
         let mut explanation = search.explain(&policy, &state.cleanups.intents)?;
         if explanation.fate == Fate::Absent {
             self.explain_unreferenced(&mut explanation, retention).await?;
         }
         Ok(explanation)
+    }
+
+    /// Reads the manifests that may name the file.
+    async fn search_manifests(
+        &self,
+        search: &mut Search<'_>,
+        metadata: &TableMetadata,
+        lineage: &SnapshotOrder,
+        reach: &ManifestIndex,
+    ) -> Result<(), Error> {
+        let (files, names) = (&self.0.files, search.names());
+        let mut cache = CacheRun::new(files);
+        let resolved = Vec::from_iter(reach.manifests().map(|listed| files.resolved(&listed.manifest)));
+        let summaries = cache.look_up(&table_of(metadata), &resolved).await;
+        let all = reach.manifests().zip(resolved).zip(summaries);
+        let unknown =
+            all.filter(|((_, row), summary)| !summary.as_ref().is_some_and(|it| names.rules_out(row, it)));
+        let unknown = Vec::from_iter(unknown.map(|(manifest, _)| manifest));
+        let mut answers = files.read_manifests(unknown.iter().map(|(listed, _)| &listed.manifest).collect());
+        while let Some((at, answer)) = answers.next().await {
+            let (listed, resolved) = &unknown[at];
+            if let Some(found) = tolerate(answer, lineage, &listed.runs)? {
+                search.among(&listed.runs, found.iter())?;
+                cache.add(&resolved.path, &found).await;
+            }
+        }
+        cache.finish().await;
+        Ok(())
     }
 
     /// Looks for the file in the store, and plans a sweep of its folder to see what that makes of it.

@@ -13,6 +13,7 @@ use fastrand::Rng;
 
 use super::neighbour::Neighbour;
 use super::world::Settings;
+use crate::cache::Memory;
 use crate::maintain::Fakes;
 use crate::support::*;
 
@@ -36,6 +37,7 @@ impl Run {
     pub(super) fn start(
         fake: &FakeTable,
         neighbour: Option<&Neighbour>,
+        cache: Option<Arc<Memory>>,
         settings: Settings,
         slot: usize,
         rng: &mut Rng,
@@ -47,6 +49,7 @@ impl Run {
             fault
         });
         let table = wire(&faulty).with_concurrency(rng.usize(1..4));
+        let table = cache.into_iter().fold(table, |table, cache| table.with_cache(cache));
         let neighbour = neighbour.map(|neighbour| Arc::new(neighbour.through(&faulty)));
         let table = neighbour.iter().fold(table, |table, neighbour| table.with_siblings(neighbour.clone()));
         match rng.u8(..10) {

@@ -1,6 +1,7 @@
 //! The scheduler.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use futures::executor::block_on;
 use super::collector::{Run, Terms};
 use super::neighbour::Neighbour;
 use super::promises::Promises;
+use crate::cache::Memory;
 use crate::support::*;
 
 const TURNS: usize = 40;
@@ -41,6 +43,8 @@ impl Settings {
 pub(super) struct World {
     fake: FakeTable,
     neighbour: Option<Neighbour>,
+    /// Both collectors share it.
+    cache: Option<Arc<Memory>>,
     rng: Rng,
     settings: Settings,
     runs: [Option<Run>; 2],
@@ -75,6 +79,7 @@ impl World {
         }
         Self {
             neighbour: (rng.u8(..4) == 0).then(|| Neighbour::new(&fake)),
+            cache: (seed % 3 == 2).then(|| Memory::faulty(Rng::with_seed(seed))),
             fake,
             rng,
             settings,
@@ -122,7 +127,14 @@ impl World {
 
     fn step(&mut self, slot: usize) {
         let run = self.runs[slot].get_or_insert_with(|| {
-            Run::start(&self.fake, self.neighbour.as_ref(), self.settings, slot, &mut self.rng)
+            Run::start(
+                &self.fake,
+                self.neighbour.as_ref(),
+                self.cache.clone(),
+                self.settings,
+                slot,
+                &mut self.rng,
+            )
         });
         let (terms, delayed_before) = (run.terms, self.fake.delayed_commits());
         let poll = run.step();
