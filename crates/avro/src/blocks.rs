@@ -2,46 +2,57 @@
 //!
 //! A writer only begins a new block when the one before is full. So a file whose last block is not full is whole.
 
-/// The size before compression at which Java ends a block.
+/// The size before compression from which Java ends a block.
 const JAVA_BLOCK_BYTES: usize = 64_000;
-/// The least of the other Avro libraries' sizes.
-const OTHER_BLOCK_BYTES: usize = 16_000;
-/// Go's library ends a block after this many records.
-const GO_BLOCK_RECORDS: usize = 100;
+/// The same for the Avro libraries that other writers use.
+const OTHER_BLOCK_BYTES: [usize; 4] = [16_000, 16 << 10, JAVA_BLOCK_BYTES, 64 << 10];
+/// pyiceberg gives each entry of a manifest a block of its own, and Go's library takes a hundred.
+const OTHER_BLOCK_RECORDS: [usize; 2] = [1, 100];
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Block {
+    pub(crate) records: usize,
+    /// Before compression.
+    pub(crate) bytes: usize,
+    pub(crate) bytes_before_last_record: usize,
+}
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct BlockSizes {
-    /// The least that a full block holds, in records and in bytes.
-    full: (usize, usize),
-    last: Option<(usize, usize)>,
+    is_from_java: bool,
+    /// The least records and bytes with which the earlier blocks could have been full.
+    full: Option<(usize, usize)>,
+    last: Option<Block>,
 }
 
 impl BlockSizes {
     pub(crate) fn new(is_from_java: bool) -> Self {
-        Self {
-            full: (usize::MAX, if is_from_java { JAVA_BLOCK_BYTES } else { OTHER_BLOCK_BYTES }),
-            last: None,
+        Self { is_from_java, full: None, last: None }
+    }
+
+    pub(crate) fn add(&mut self, block: Block) {
+        if let Some(Block { records, bytes_before_last_record: bytes, .. }) = self.last.replace(block) {
+            self.full =
+                Some(self.full.map_or((records, bytes), |full| (full.0.min(records), full.1.min(bytes))));
         }
     }
 
-    pub(crate) fn add(&mut self, records: usize, bytes: usize) {
-        // The blocks that another follows show what their writer takes for full.
-        self.full = match self.last.replace((records, bytes)) {
-            Some(before) if self.full.0 == usize::MAX => before,
-            Some(before) => (self.full.0.min(before.0), self.full.1.min(before.1)),
-            None => self.full,
-        };
-    }
-
     pub(crate) fn has_last_block(&self) -> bool {
-        let Some((records @ 1.., bytes)) = self.last else { return false };
-        let is_limit = match self.full.0 {
-            // pyiceberg gives each entry of a manifest a block of its own.
-            usize::MAX => records == 1 || records == GO_BLOCK_RECORDS,
-            full => records >= full,
-        };
+        let Some(last) = self.last.filter(|last| last.records > 0) else { return false };
         // Some writers end a block as soon as the next record does not fit.
-        !is_limit && bytes + bytes / records < self.full.1
+        let with_next = last.bytes + 2 * (last.bytes / last.records);
+        let is_full = match self.full {
+            Some((records, bytes)) => last.records >= records || with_next >= bytes,
+            None if self.is_from_java => last.bytes >= JAVA_BLOCK_BYTES,
+            // A block that went on past a size was written without that limit, as pyiceberg writes its lists.
+            None => {
+                OTHER_BLOCK_RECORDS.contains(&last.records)
+                    || OTHER_BLOCK_BYTES
+                        .iter()
+                        .any(|size| (last.bytes_before_last_record..=with_next).contains(size))
+            }
+        };
+        !is_full
     }
 }
 
@@ -57,7 +68,10 @@ mod tests {
             (false, &[(1, 130)], false),
             (false, &[(100, 13_000)], false),
             (false, &[(123, 15_990)], false),
-            (false, &[(300, 39_000)], false),
+            (false, &[(300, 39_000)], true),
+            (false, &[(493, 64_090)], false),
+            (true, &[(1, 130)], true),
+            (true, &[(493, 64_120), (300, 64_012)], false),
             (true, &[(300, 39_000)], true),
             (true, &[(493, 64_090)], false),
             (true, &[(493, 64_090), (1, 130)], true),
@@ -67,7 +81,9 @@ mod tests {
             (false, &[(3, 390), (3, 390), (1, 130)], true),
         ] {
             let mut sizes = BlockSizes::new(is_from_java);
-            blocks.iter().for_each(|(records, bytes)| sizes.add(*records, *bytes));
+            blocks.iter().for_each(|&(records, bytes)| {
+                sizes.add(Block { records, bytes, bytes_before_last_record: bytes - bytes / records })
+            });
             assert_eq!(sizes.has_last_block(), is_whole, "{blocks:?}");
         }
     }

@@ -1,6 +1,6 @@
 //! Avro's object container: a header, then blocks of records between sync markers.
 
-use crate::blocks::BlockSizes;
+use crate::blocks::{Block, BlockSizes};
 use crate::codec::{Codec, Inflater};
 use crate::cursor::Cursor;
 use crate::damage::{Damage, Result};
@@ -62,8 +62,13 @@ impl<'a> Container<'a> {
                 if inflated > MAX_INFLATED_BYTES {
                     return Err(Damage::over_limit("the decompressed size of the file", MAX_INFLATED_BYTES));
                 }
-                sizes.add(count, cursor.0.len());
-                (0..count).try_for_each(|_| read(&mut cursor))?;
+                let bytes = cursor.0.len();
+                let mut last_start = bytes;
+                for _ in 0..count {
+                    last_start = cursor.0.len();
+                    read(&mut cursor)?;
+                }
+                sizes.add(Block { records: count, bytes, bytes_before_last_record: bytes - last_start });
                 if !cursor.is_empty() {
                     return Err(Damage::new("an Avro block holds more than the records that it counts"));
                 }

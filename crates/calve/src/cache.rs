@@ -38,6 +38,11 @@ impl CacheOptions {
         let mut properties = properties.clone();
         properties.insert("retry.total-timeout-ms".into(), "0".into());
         let limit = self.size.unwrap_or(1 << 30);
-        Ok(Some(Arc::new(FolderCache::new(Storage::new(properties)?, &absolute(&dir)?, limit, chosen.is_some()))))
+        Ok(Some(Arc::new(FolderCache::new(
+            Storage::new(properties)?,
+            &absolute(&dir)?,
+            limit,
+            chosen.is_some(),
+        ))))
     }
 }

@@ -3,7 +3,7 @@
 pub use crate::cache::names::NameSet;
 pub use crate::cache::pack;
 pub use crate::completeness::recount::{Needs, Recount};
-pub use crate::completeness::{ManifestCounts, check_entry_count, expected_entries};
+pub use crate::completeness::{ManifestCounts, check_entry_count, check_list, expected_entries};
 use crate::inspect::Usage;
 pub use crate::inspect::audit::{Auditor, Stage};
 pub use crate::inspect::files_by_snapshots::FilesBySnapshots;

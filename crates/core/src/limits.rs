@@ -154,7 +154,7 @@ pub(crate) fn check_has_seen<'a>(
     metadata: &TableMetadata,
     snapshots: impl IntoIterator<Item = &'a crate::Snapshot>,
 ) -> Result<(), PortError> {
-    let Some(last) = metadata.field::<i64>("last-sequence-number")? else { return Ok(()) };
+    let Some(last) = metadata.last_sequence_number() else { return Ok(()) };
     let newer = snapshots.into_iter().find(|it| it.sequence_number() > last && !metadata.contains(it.id()));
     let Some(id) = newer.map(crate::Snapshot::id) else { return Ok(()) };
     let message =
@@ -173,8 +173,7 @@ pub fn check_not_older(before: &TableMetadata, now: &TableMetadata) -> Result<()
         };
         newer.file() != older.file() && newer.metadata_log().iter().any(is_older)
     };
-    let sequence_number =
-        |it: &TableMetadata| it.field::<i64>("last-sequence-number").ok().flatten().unwrap_or(0);
+    let sequence_number = |it: &TableMetadata| it.last_sequence_number().unwrap_or(0);
     let is_older = match sequence_number(now).cmp(&sequence_number(before)) {
         Ordering::Equal if sequence_number(now) > 0 => logs(before, now),
         // Writers' clocks differ, so in format 1 the time only counts where the log says nothing.

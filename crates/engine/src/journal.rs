@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use calve_core::internal::{KeptRecord, check_clock, earlier_journals};
+use calve_core::internal::{KeptRecord, PendingCleanups, check_clock, earlier_journals};
 use calve_core::{ErrorKind, Intent, Journal, JournalEntry, PortError, Properties, Refusal, TableMetadata};
 
 use crate::Error;
@@ -111,6 +111,17 @@ impl Intents {
             }
         }
         Ok(())
+    }
+
+    /// With a journal, refuses while the table records a grace period that is not in `cleanups`.
+    pub(crate) fn check_grace_is_known(
+        &self,
+        cleanups: &PendingCleanups,
+        metadata: &TableMetadata,
+    ) -> Result<(), Refusal> {
+        self.journal
+            .iter()
+            .try_for_each(|_| cleanups.check_grace_is_known(metadata, self.runtime.clock.now_ms()))
     }
 
     /// Without a journal, refuses to delete while the table says that a grace period is running.

@@ -119,7 +119,7 @@ fn of_refusal(refusal: &Refusal) -> Phrase {
         }
         Refusal::IntentLost { until_ms, .. } => format!(
             "Wait until {}. If the table's metadata has moved, you can also copy the files of its earlier _calve \
-             folder there.",
+             folder there. If the property was only copied from another table, unset it.",
             Time(*until_ms)
         )
         .into(),

@@ -13,7 +13,8 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FileBatch, ManifestFile, ManifestTotals, PathMap, PortError};
+use self::totals::WrongTotal;
+use crate::{FileBatch, ManifestFile, ManifestTotals, Manifests, PathMap, PortError, Refusal, Snapshot};
 
 /// What was found in a manifest, apart from its paths.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,6 +74,13 @@ pub fn check_entry_count(row: &ManifestFile, map: &PathMap, found: ManifestCount
     }
     Err(PortError::invalid(map.resolve(&row.path), message)
         .with_hint("Restore the file from a backup or an older version."))
+}
+
+/// Fails if a list counts fewer files than its snapshot's summary, and does not show that it is whole.
+pub fn check_list(snapshot: &Snapshot, list: &Manifests) -> Result<(), Refusal> {
+    let short =
+        WrongTotal::by_rows(snapshot, &list.rows).find(|total| total.is_short() && !list.has_last_block);
+    short.map_or(Ok(()), |total| Err(total.refusal(snapshot)))
 }
 
 /// A guess at a manifest's live entries, for budgets only.

@@ -40,6 +40,10 @@ type Commit = (&'static str, Value);
 
 /// Whether the newest snapshot may have lost files. The oldest `expired` snapshots are gone.
 fn is_cut(history: &[Commit], expired: usize) -> bool {
+    is_cut_at(history, expired, history.len() - 1)
+}
+
+fn is_cut_at(history: &[Commit], expired: usize, doubted: usize) -> bool {
     let snapshot = |(id, (_, summary)): (usize, &Commit)| {
         json!({"snapshot-id": id, "parent-snapshot-id": id.checked_sub(1), "timestamp-ms": id,
             "manifest-list": id.to_string(), "summary": summary})
@@ -56,7 +60,7 @@ fn is_cut(history: &[Commit], expired: usize) -> bool {
         list
     };
 
-    let (mut recount, head) = (Recount::default(), roots.last().unwrap());
+    let (mut recount, head) = (Recount::default(), &roots[doubted - expired]);
     recount.doubt(head.clone(), OnMissing::Fail, list(head).len());
     loop {
         match recount.needs(|_| None, || roots.clone()) {
@@ -123,4 +127,10 @@ fn h14_a_lost_row_or_entry_is_not_taken_for_a_wrong_total() {
     ] {
         assert!(is_cut(&history, expired), "{why}");
     }
+}
+
+#[test]
+fn h14_a_commit_on_a_list_that_ends_with_a_full_block_does_not_clear_that_list() {
+    let history = [("a:A", total(1)), ("c:A b:A!", total(3)), ("d:A c:A b:A", total(4))];
+    assert_eq!([1, 2].map(|doubted| is_cut_at(&history, 1, doubted)), [true, false]);
 }

@@ -98,7 +98,7 @@ struct Counted<'a> {
     shortfall: i64,
     /// Whether the list shows that no row is missing from its end.
     has_last_row: bool,
-    is_empty: bool,
+    rows: u64,
     snapshot: &'a Snapshot,
 }
 
@@ -167,7 +167,7 @@ impl SnapshotTotals {
             let shortfall = total.map_or(0, |total| signed(total) - sum.live);
             let has_last_row =
                 shortfall > 0 && (list.has_last_block || listed_manifests(snapshot) == Some(list.rows));
-            Some(Counted { entries: sum, shortfall, has_last_row, is_empty: list.rows == 0, snapshot })
+            Some(Counted { entries: sum, shortfall, has_last_row, rows: list.rows, snapshot })
         };
         self.snapshots.iter().enumerate().map(count).collect()
     }
@@ -175,7 +175,7 @@ impl SnapshotTotals {
     fn judge(&self, counted: &[Option<Counted<'_>>], keys: &Keys) -> Vec<bool> {
         let parent_of =
             |at: usize| self.parents[at].and_then(|parent| Some((parent, counted[parent].as_ref()?)));
-        // A writer builds on its parent's list, so a whole child that lacks just as many vouches for that list.
+        // A single row shows nothing of its writer's blocks. Then a whole child that lacks just as many vouches for it.
         let mut has_like_child = vec![false; counted.len()];
         for (at, child) in counted.iter().enumerate() {
             if let (Some(child), Some((parent, counted))) = (child, parent_of(at)) {
@@ -185,16 +185,20 @@ impl SnapshotTotals {
         let mut oldest_first = Vec::from_iter(0..counted.len());
         oldest_first
             .sort_by_key(|at| (self.snapshots[*at].sequence_number(), self.snapshots[*at].timestamp_ms()));
-        let mut is_cut = vec![false; counted.len()];
+        // Whether a loss is certain, so that a snapshot which was written from that list has it too.
+        let (mut is_cut, mut has_lost) = (vec![false; counted.len()], vec![false; counted.len()]);
         for at in oldest_first {
             let Some(own) = counted[at].as_ref().filter(|it| it.shortfall > 0) else { continue };
-            is_cut[at] = match parent_of(at) {
-                _ if own.entries.manifests_that_may_be_cut > 0 => true,
-                Some((parent, counted)) if !is_cut[parent] => own.has_lost_files_since(counted, keys),
-                // It was written from a list that was cut.
-                Some((_, counted)) if own.shortfall >= counted.shortfall => true,
-                _ => !own.has_last_row && (own.is_empty || !has_like_child[at]),
+            let verdict = match parent_of(at) {
+                _ if own.entries.manifests_that_may_be_cut > 0 => Some(true),
+                Some((parent, counted)) if !is_cut[parent] => Some(own.has_lost_files_since(counted, keys)),
+                Some((parent, counted)) if has_lost[parent] && own.shortfall >= counted.shortfall => {
+                    Some(true)
+                }
+                _ => None,
             };
+            is_cut[at] = verdict.unwrap_or(!own.has_last_row && (own.rows != 1 || !has_like_child[at]));
+            has_lost[at] = is_cut[at] && (verdict.is_some() || own.rows == 0);
         }
         is_cut
     }

@@ -83,7 +83,7 @@ impl Intent {
 
     /// Whether a snapshot that `metadata` lacks may have been made after it. Format v1 has no numbers to tell by.
     pub fn may_be_ahead_of(&self, metadata: &TableMetadata) -> bool {
-        let last = metadata.field("last-sequence-number").ok().flatten().unwrap_or(0);
+        let last = metadata.last_sequence_number().unwrap_or(0);
         self.expired(metadata).any(|root| !(1..=last).contains(&root.snapshot.sequence_number()))
     }
 

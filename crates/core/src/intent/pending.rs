@@ -261,7 +261,13 @@ impl PendingCleanups {
         let until_ms = metadata.properties().grace_until_ms().unwrap_or(0);
         // One that cannot be read has guards of its own.
         let covers = |it: &PendingIntent| it.intent.as_ref().ok().is_none_or(|it| it.deadline_ms >= until_ms);
-        if until_ms <= now_ms || self.intents.iter().any(covers) {
+        // A new table may have copied the property with the others.
+        let has_all_snapshots = metadata.last_sequence_number().is_some_and(|last| {
+            metadata.format_version() > 1
+                && metadata.snapshots().len() as i64 == last
+                && metadata.snapshots().iter().all(|snapshot| snapshot.sequence_number() > 0)
+        });
+        if until_ms <= now_ms || has_all_snapshots || self.intents.iter().any(covers) {
             return Ok(());
         }
         Err(Refusal::IntentLost { journal: journal_folders(metadata).swap_remove(0), until_ms })

@@ -27,7 +27,7 @@ impl Fate {
         let is_too_soon = current.file() == base.file() || previous == Some(base.file());
         // A sequence number is given out once.
         let number = sent.sequence_number();
-        let last = current.field::<i64>("last-sequence-number").ok().flatten();
+        let last = current.last_sequence_number();
         let is_not_ours = last.is_some_and(|last| last < number)
             || snapshots.any(|other| other.sequence_number() == number);
         if is_too_soon || (number > 0 && is_not_ours) { Self::Absent } else { Self::Unsure }

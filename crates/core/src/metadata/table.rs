@@ -71,6 +71,11 @@ impl TableMetadata {
         &self.0.file
     }
 
+    /// `last-sequence-number`, which format version 1 lacks.
+    pub(crate) fn last_sequence_number(&self) -> Option<i64> {
+        self.field("last-sequence-number").ok().flatten()
+    }
+
     /// `format-version`: 1, 2 or 3.
     pub fn format_version(&self) -> u8 {
         self.0.format_version

@@ -16,7 +16,8 @@ pub struct TableLocations {
     pub(crate) locations: Vec<String>,
     /// Its data and metadata folders, and those of its manifest lists.
     pub(crate) folders: BTreeSet<String>,
-    /// The folders outside its location from which it has imported files.
+    /// The folders outside its location where it has files, if it may have imported any. Its own data path is no
+    /// exception, since others may share that.
     imported: BTreeSet<String>,
     /// Set once there were too many of those: each is then cut to this many names, and stands for all below it.
     import_depth: Option<usize>,
@@ -116,7 +117,7 @@ impl TableLocations {
         const MAX_FOLDERS: usize = 1000;
         for folder in BTreeSet::from_iter(files.iter().map(|file| split(file.path).0)) {
             let folder = key(folder, rules);
-            let is_known = folders_to(&folder).any(|it| self.locations[0] == it || self.folders.contains(it));
+            let is_known = folders_to(&folder).any(|it| self.locations[0] == it);
             if !is_known {
                 self.imported.insert(cut(&folder, self.import_depth));
             }
@@ -144,6 +145,18 @@ pub struct Overlaps {
     by_place: BTreeMap<String, Vec<usize>>,
     /// The tables that have imported files from somewhere below a folder.
     by_import_root: HashMap<String, Vec<usize>>,
+    by_import: BTreeMap<String, Vec<usize>>,
+}
+
+fn at_or_below<'a>(
+    tables: &'a BTreeMap<String, Vec<usize>>,
+    folder: &str,
+) -> impl Iterator<Item = &'a Vec<usize>> {
+    // `0` is the character after `/`.
+    tables
+        .range(format!("{folder}/")..format!("{folder}0"))
+        .map(|(_, tables)| tables)
+        .chain(tables.get(folder))
 }
 
 impl Overlaps {
@@ -158,6 +171,7 @@ impl Overlaps {
                 .iter()
                 .for_each(|it| index.by_location.entry(it.clone()).or_default().push(at));
             footprint.places().for_each(|place| index.by_place.entry(place.clone()).or_default().push(at));
+            footprint.imported.iter().for_each(|it| index.by_import.entry(it.clone()).or_default().push(at));
             let roots =
                 footprint.imported.iter().filter(|it| Some(folders_to(it).count()) == footprint.import_depth);
             roots.for_each(|root| index.by_import_root.entry(root.clone()).or_default().push(at));
@@ -169,13 +183,11 @@ impl Overlaps {
     pub fn of(&self, footprint: &TableLocations) -> BTreeSet<usize> {
         let twins = footprint.uuid.iter().filter_map(|uuid| self.by_uuid.get(uuid));
         let around = footprint.places().flat_map(|place| folders_to(place));
-        let within = footprint.locations.iter().flat_map(|location| {
-            // `0` is the character after `/`.
-            let below = self.by_place.range(format!("{location}/")..format!("{location}0"));
-            below.map(|(_, tables)| tables).chain(self.by_place.get(location))
-        });
-        let above = footprint.locations.iter().flat_map(|location| folders_to(location));
+        let within = footprint.locations.iter().flat_map(|location| at_or_below(&self.by_place, location));
+        let importing = footprint.folders.iter().flat_map(|folder| at_or_below(&self.by_import, folder));
+        let above = footprint.locations.iter().chain(&footprint.folders).flat_map(|place| folders_to(place));
         twins
+            .chain(importing)
             .chain(above.filter_map(|folder| self.by_import_root.get(folder)))
             .chain(around.filter_map(|folder| self.by_location.get(folder)))
             .chain(within)

@@ -78,6 +78,27 @@ fn h36_a_table_that_imported_files_overlaps_their_owner() {
 }
 
 #[test]
+fn h03_an_import_from_a_data_path_counts_even_if_both_tables_write_there() {
+    let rules = PathRules::default();
+    let table = |location, data| {
+        TableLocations::new(
+            &metadata("f", json!({"location": location, "properties": {"write.data.path": data}})),
+            &rules,
+        )
+    };
+    for own_data in ["/u/data", "/lake/shared", "/lake"] {
+        let (mut importer, mut files) = (table("/u", own_data), crate::FileBatch::default());
+        files.push("/lake/shared/p=1/a.parquet", crate::FileKind::Data, 1);
+        importer.add_files(&files, &rules);
+        assert_eq!(
+            Overlaps::new([Some(&importer)]).of(&table("/t", "/lake/shared")),
+            [0].into(),
+            "{own_data}"
+        );
+    }
+}
+
+#[test]
 fn h03_an_import_counts_however_many_folders_the_others_came_from() {
     let rules = PathRules::default();
     let [owner, bystander, mut importer] = ["/w/db/t", "/v/db/t", "/u"]

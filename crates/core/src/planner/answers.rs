@@ -2,8 +2,7 @@
 
 use super::reads::Purpose;
 use super::{ListedFileClass, OnMissing, PlanError, PlanWarning, Planner, RequestId, misuse};
-use crate::completeness::totals::WrongTotal;
-use crate::completeness::{ManifestCounts, check_entry_count};
+use crate::completeness::{ManifestCounts, check_entry_count, check_list};
 use crate::{ErrorKind, FileBatch, ManifestFile, Manifests, PortError};
 
 impl Planner {
@@ -94,14 +93,12 @@ impl Planner {
         let on_missing = self.options.on_missing_expired;
         // Only a plan before the commit can still refuse; a resumed cleanup has nothing to gain by it.
         let is_checked = self.options.check_summary_totals && on_missing != OnMissing::Ignore;
-        if let Some(list) = manifests.as_ref().filter(|list| is_checked && !list.has_last_block) {
-            let snapshot = &self.expired[index].0.snapshot;
-            let short = WrongTotal::by_rows(snapshot, &list.rows).find(WrongTotal::is_short);
-            match short {
-                Some(_) if list.is_empty() && on_missing == OnMissing::Fail => self.doubt_empty_list(index),
+        if let Some(list) = manifests.as_ref().filter(|_| is_checked) {
+            match check_list(&self.expired[index].0.snapshot, list) {
+                Err(_) if list.is_empty() && on_missing == OnMissing::Fail => self.doubt_empty_list(index),
                 // A cut here only leaks.
-                Some(total) => self.output.warn(PlanWarning::ShortExpiredList(total.refusal(snapshot))),
-                None => {}
+                Err(shortfall) => self.output.warn(PlanWarning::ShortExpiredList(shortfall)),
+                Ok(()) => {}
             }
         }
         let (root, level) = &self.expired[index];

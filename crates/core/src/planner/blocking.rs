@@ -49,6 +49,7 @@ impl Planner {
                     self.handle_manifest(id, reader.live_files(&manifest).as_ref().map_err(Clone::clone))?
                 }
                 Request::Exists(manifest) => self.handle_exists(id, reader.check_exists(&manifest))?,
+                Request::Summaries(_, manifests) => self.handle_summaries(id, vec![None; manifests.len()])?,
                 Request::Replay(Replay::Unreferenced) => {
                     unreferenced
                         .iter()

@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use calve_core::internal::{PendingCleanups, TableLocations};
-use calve_core::{ManifestContent, PendingIntent, PortError, SiblingPorts, SnapshotRoot, TableMetadata};
+use calve_core::internal::{PendingCleanups, TableLocations, check_list};
+use calve_core::{
+    ErrorKind, ManifestContent, PendingIntent, PortError, SiblingPorts, SnapshotRoot, TableMetadata,
+};
 use futures::StreamExt;
 
 use super::overlapping::EitherReader;
@@ -15,7 +17,7 @@ use crate::journal::{Intents, is_intent};
 pub(super) struct Imports {
     files: Files,
     read: HashSet<String>,
-    /// The first file that asking again would not make readable.
+    /// The first file that is out of this user's reach.
     pub(super) unreadable: Option<PortError>,
     /// Whether a file was missing, perhaps because the table has moved on since it was loaded.
     pub(super) has_missed: bool,
@@ -49,7 +51,12 @@ impl Imports {
         roots.extend(SnapshotRoot::all(metadata, metadata.snapshots()));
 
         let (mut lists, mut manifests) = (files.read_lists(roots.iter().collect()), Vec::new());
-        while let Some((_, list)) = lists.next().await {
+        while let Some((at, list)) = lists.next().await {
+            let whole = |list| match check_list(&roots[at].snapshot, &list) {
+                Ok(()) => Ok(list),
+                Err(shortfall) => Err(PortError::invalid(metadata.file(), shortfall)),
+            };
+            let list = list.and_then(whole);
             let rows = self.tolerate(list)?.into_iter().flat_map(|list| list.rows);
             manifests.extend(rows.filter(|row| {
                 row.content == ManifestContent::Data
@@ -67,7 +74,8 @@ impl Imports {
     fn tolerate<T>(&mut self, answer: Result<T, PortError>) -> Result<Option<T>, PortError> {
         match answer {
             Ok(value) => return Ok(Some(value)),
-            Err(error) if error.is_retryable() => return Err(error),
+            // Restoring a damaged file would not help once the files that it names are gone.
+            Err(error) if error.is_retryable() || error.kind() == ErrorKind::Invalid => return Err(error),
             Err(error) if error.is_not_found() => self.has_missed = true,
             Err(error) => _ = self.unreadable.get_or_insert(error),
         }

@@ -23,8 +23,8 @@ pub(crate) async fn check_ownership_in(
     state: &mut TableState,
     action: Action,
 ) -> Result<Ownership, Error> {
-    if action != Action::Commit && services.intents.journal.is_some() {
-        state.cleanups.check_grace_is_known(&state.metadata, services.runtime.clock.now_ms())?;
+    if action != Action::Commit {
+        services.intents.check_grace_is_known(&state.cleanups, &state.metadata)?;
     }
     let ownership = check_ownership(services, &state.metadata, &state.earlier_locations, action).await?;
     services.state.load_overlapping(state).await.map(|()| ownership)
@@ -96,7 +96,10 @@ async fn survey_catalog(services: &mut Services) {
         return;
     };
     let known = catalog.survey.iter().flat_map(|survey| survey.tables.clone()).collect();
-    let survey = Surveyor { tables: siblings, files, ignored: &catalog.ignored }.survey(None, known).await;
+    let survey =
+        Surveyor { tables: siblings, files, ignored: &catalog.ignored, ignored_by_all: &catalog.ignored }
+            .survey(None, known)
+            .await;
     survey.failures().for_each(|(name, error)| overlapping::notice_unchecked(runtime, name, error));
     services.catalog.survey = Some(Arc::new(survey));
 }

@@ -59,6 +59,8 @@ pub(crate) struct Surveyor<'a> {
     pub(crate) tables: &'a dyn OtherTables,
     pub(crate) files: &'a Files,
     pub(crate) ignored: &'a IgnoredTables,
+    /// Of the tables that this survey serves, some ignore the others above, and all ignore these.
+    pub(crate) ignored_by_all: &'a IgnoredTables,
 }
 
 impl Surveyor<'_> {
@@ -151,7 +153,7 @@ impl Surveyor<'_> {
             Err(error) => return self.place(table, Err(error)),
         };
         let locations = TableLocations::new(&metadata, &runtime.rules);
-        if !TableLocations::may_import(&metadata) || self.ignored.has_name(&table.name) {
+        if !TableLocations::may_import(&metadata) || self.ignored_by_all.has_name(&table.name) {
             return self.place(table, Ok(locations));
         }
         // Its files could lie anywhere, so a failure that may pass leaves it without a place.

@@ -409,7 +409,7 @@ fn h03_an_import_into_any_snapshot_keeps_its_files() {
 
 #[test]
 fn h03_an_importer_that_cannot_be_read_now_stops_the_run_and_a_forbidden_one_warns() {
-    for kind in [ErrorKind::Transient, ErrorKind::Denied] {
+    for kind in [ErrorKind::Transient, ErrorKind::Invalid, ErrorKind::Denied] {
         let (fake, first, _) = overwritten();
         let others = Others::default().with("db.importer", importer(&fake, first));
         let is_theirs = |call: &Call| matches!(call, Call::ReadList(path) if path.contains("importer"));
@@ -433,7 +433,10 @@ fn h22_nothing_is_deleted_during_a_grace_period_whose_intent_is_out_of_sight() {
     fake.write(Write::main().remove("both"));
     block_on(calve_core::Journal::remove(&fake, &fake.intent_ids()[0])).unwrap();
 
-    let errors = [expire_in(&wire(&fake)).err(), sweep(&wire(&fake)).err()];
+    let mut deleting_nothing = with_grace();
+    deleting_nothing.cleanup = CleanupLevel::None;
+    let errors =
+        [expire_in(&wire(&fake)).err(), sweep(&wire(&fake)).err(), expire(&fake, &deleting_nothing).err()];
 
     assert!(
         errors.iter().all(|it| matches!(it, Some(Error::Refused(Refusal::IntentLost { .. })))),
@@ -450,4 +453,36 @@ fn an_abandoned_grace_period_holds_nothing_back() {
     _ = expire(&fake, &with_grace()).unwrap();
     block_on(wire(&fake).abandon(&fake.intent_ids()[0])).unwrap();
     assert!(sweep(&wire(&fake)).is_ok() && !fake.exists("old"));
+}
+
+#[test]
+fn h03_one_tables_ignored_neighbour_is_still_checked_for_the_others() {
+    let ((fake, first, _), (other, ..)) = (overwritten(), overwritten());
+    let theirs = FakeTable::clone(&fake);
+    let source = Arc::new(Fixed(importer(&fake, first).unwrap()));
+    let importer = Table::new(source, Arc::new(theirs.clone()), Arc::new(theirs));
+    other.set_uuid("11111111-2222-4333-8444-555555555555");
+    let tables = [("db.a", wire(&other)), ("db.t", wire(&fake)), ("db.importer", importer)];
+    let policy = |name: &str| {
+        let mut rules = calve_core::fleet::Rules::default();
+        (rules.merge, rules.retention, rules.skip) = (false, everything().retention, name == "db.importer");
+        rules.ignored = if name == "db.a" { ignoring("db.importer") } else { IgnoredTables::default() };
+        rules
+    };
+    let options = calve_engine::MaintainOptions::new(vec![TablePattern::parse("db.*").unwrap()]);
+
+    let report =
+        block_on(calve_engine::maintain(&crate::maintain::Fakes(tables.into()), &policy, &options)).unwrap();
+
+    let lender = report.tables.iter().find(|table| table.name == "db.t").unwrap();
+    assert!(lender.overlaps.contains(&"db.importer".to_owned()), "{:?}", lender.overlaps);
+}
+
+struct Fixed(TableMetadata);
+
+#[async_trait]
+impl calve_core::MetadataSource for Fixed {
+    async fn load(&self) -> Result<TableMetadata, PortError> {
+        Ok(self.0.clone())
+    }
 }

@@ -57,6 +57,10 @@ async fn plan_on(
     let takes_remembered = options.remembered(&services) != Remembered::Leave && state.remembered.count > 0;
     let action =
         if takes_remembered || !expired.is_empty() { Action::at(options.cleanup) } else { Action::Commit };
+    if !options.grace.is_zero() {
+        // Even if it deletes nothing, its later deadline would hide the loss of an earlier intent.
+        services.intents.check_grace_is_known(&state.cleanups, &state.metadata)?;
+    }
     let ownership = check_ownership_in(&mut services, &mut state, action).await?;
     let tried = if takes_remembered {
         remembered::candidates(&services, &state, &ownership).await?

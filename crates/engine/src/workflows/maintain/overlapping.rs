@@ -29,6 +29,7 @@ pub(super) struct SharedSurvey {
     files: Files,
     /// The tables that any table with work ignores.
     ignored: IgnoredTables,
+    ignored_by_all: IgnoredTables,
 }
 
 impl Run<'_> {
@@ -45,14 +46,16 @@ impl Run<'_> {
         let (Budget { concurrency, memory_limit, .. }, observer) =
             (self.options.budget, self.options.observer.clone());
         files.runtime = Runtime { concurrency: concurrency.max(1), memory_limit, observer, ..files.runtime };
-        let mut ignored = catalog.ignored;
-        for look in looks.iter().filter(|look| look.has_work()) {
-            ignored.names.extend(self.policy.rules(&look.report.name).ignored.names);
-        }
+        let working = looks.iter().filter(|look| look.has_work());
+        let lists = Vec::from_iter(working.map(|look| self.policy.rules(&look.report.name).ignored.names));
+        let (mut ignored, mut ignored_by_all) = (catalog.ignored.clone(), catalog.ignored);
+        ignored_by_all.names.retain(|name| lists.iter().all(|list| list.contains(name)));
+        ignored.names.extend(lists.concat());
         ignored.names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
         ignored.names.dedup();
 
-        let surveyor = Surveyor { tables: self, files: &files, ignored: &ignored };
+        let surveyor =
+            Surveyor { tables: self, files: &files, ignored: &ignored, ignored_by_all: &ignored_by_all };
         let place =
             |look: &Look| Some((look.listed.clone(), surveyor.place(&look.listed, look.locations.clone()?)));
         let first =
@@ -64,6 +67,7 @@ impl Run<'_> {
             first,
             files,
             ignored,
+            ignored_by_all,
         }))
     }
 
@@ -79,7 +83,12 @@ impl Run<'_> {
     async fn fresh_survey(&self, shared: &SharedSurvey) -> Result<Arc<Survey>, Error> {
         let (mut latest, clock) = (shared.latest.lock().await, &shared.files.runtime.clock);
         if clock.now_ms().abs_diff(latest.1) > LISTING_FRESH_FOR_MS {
-            let surveyor = Surveyor { tables: self, files: &shared.files, ignored: &shared.ignored };
+            let surveyor = Surveyor {
+                tables: self,
+                files: &shared.files,
+                ignored: &shared.ignored,
+                ignored_by_all: &shared.ignored_by_all,
+            };
             let known = HashMap::from_iter(latest.0.tables.clone());
             *latest = (self.place_tables(&surveyor, None, known).await?, clock.now_ms());
         }
