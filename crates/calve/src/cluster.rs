@@ -31,11 +31,10 @@ pub fn worker(terms: &[u8], credentials: &[u8]) -> Result<Worker, PortError> {
         return Err(error.with_hint("Mount the table at the same path on every machine."));
     }
     let storage = calve_store::internal::take_over(&handed)?;
+    let retries = calve_store::internal::retries(&storage);
     let (reader, storage) = (Arc::new(AvroReader::new(storage.clone())), Arc::new(storage));
-    calve_engine::internal::worker(
-        &Table::new(Arc::new(NoCatalog), reader, storage.clone()).with_lister(storage),
-        terms,
-    )
+    let table = Table::new(Arc::new(NoCatalog), reader, storage.clone()).with_lister(storage);
+    calve_engine::internal::worker(&calve_engine::internal::with_retries(table, retries), terms)
 }
 
 /// Gives each job the credentials of its moment.

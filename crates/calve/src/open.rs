@@ -187,6 +187,7 @@ impl OpenOptions {
             let location = self.paths.map.resolve(metadata.location()).into_owned();
             Arc::new(WithCredentials { executors, storage: storage.clone(), location })
         });
+        let retries = calve_store::internal::retries(&storage);
         let storage = Arc::new(storage);
         let table = Table::new(source, reader, storage.clone())
             .ignoring(&self.ignored)
@@ -196,6 +197,7 @@ impl OpenOptions {
             .with_path_rules(self.paths.clone())
             .with_concurrency(concurrency)
             .with_memory_limit(self.memory_limit.unwrap_or(Table::DEFAULT_MEMORY_LIMIT));
+        let table = calve_engine::internal::with_retries(table, retries);
         let table = cluster
             .into_iter()
             .fold(table, |table, cluster| calve_engine::internal::with_cluster(table, cluster));

@@ -3,35 +3,42 @@
 use std::error::Error;
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use calve_core::{ErrorKind, PortError};
 use calve_store::internal::secrets::RequestSecrets;
 use reqwest::header::RETRY_AFTER;
-use reqwest::{Certificate, Client, Identity, Request, StatusCode, Url};
+use reqwest::{Certificate, Identity, Request, StatusCode, Url};
+use tokio::time::timeout;
 
 use crate::codec::MAX_METADATA_BYTES;
 use crate::errors::config;
 use crate::table::Properties;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-/// The longest silence. A commit on a long history can take the server minutes.
-const READ_TIMEOUT: Duration = Duration::from_secs(300);
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The longest silence.
+const READ_TIMEOUT: Duration = Duration::from_secs(45);
 const MAX_QUOTED_CHARS: usize = 400;
 const MAX_MASKED_BYTES: usize = 64 << 10;
 
-/// How often a request that is safe to repeat is sent again.
-pub(crate) const RETRIES: u32 = 4;
+#[derive(Clone)]
+pub(crate) struct Client {
+    inner: reqwest::Client,
+    read_timeout: Duration,
+}
 
 pub(crate) struct Reply {
     pub(crate) status: StatusCode,
-    pub(crate) retry_after: Option<Duration>,
+    pub(crate) retry_after: Option<String>,
     pub(crate) body: Vec<u8>,
     /// Those of the request.
     pub(crate) secrets: RequestSecrets,
 }
 
 impl Reply {
+    /// An error about this reply, with the wait that the reply asks for.
+    pub(crate) fn error(&self, kind: ErrorKind, subject: &str, message: impl std::fmt::Display) -> PortError {
+        calve_retry::with_retry_after(PortError::new(kind, subject, message), self.retry_after.as_deref())
+    }
+
     /// Words from this reply, on one short line that is safe for a terminal and holds no secret.
     pub(crate) fn quote(&self, words: &str) -> String {
         // Cut after masking, or the start of a secret could stay. The first cut only bounds the work.
@@ -66,10 +73,15 @@ pub(crate) fn client(properties: &Properties) -> Result<Client, PortError> {
     let bad = |error: reqwest::Error| {
         config("TLS", causes(&error), "Check the system's certificates, ssl.cabundle and ssl.client.*.")
     };
-    let mut builder = Client::builder()
+    let time = |key: &str, default| match properties.get(key).map(|text| text.trim().parse()) {
+        None => Ok(default),
+        Some(Ok(ms @ 1..=86_400_000)) => Ok(Duration::from_millis(ms)),
+        Some(_) => Err(config(key, "this is not a time", "Write a number of milliseconds, up to a day.")),
+    };
+    let read_timeout = time("rest.client.socket-timeout-ms", READ_TIMEOUT)?;
+    let mut builder = reqwest::Client::builder()
         .user_agent(concat!("calve/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(READ_TIMEOUT)
+        .connect_timeout(time("rest.client.connection-timeout-ms", CONNECT_TIMEOUT)?)
         // A redirect turns a POST into a GET, whose answer would pass for a commit.
         .redirect(reqwest::redirect::Policy::none());
     if let Some(bundle) = read("ssl.cabundle")? {
@@ -79,7 +91,18 @@ pub(crate) fn client(properties: &Properties) -> Result<Client, PortError> {
         let pem = [certificate, read("ssl.client.key")?.unwrap_or_default()].join(&b'\n');
         builder = builder.identity(Identity::from_pem(&pem).map_err(bad)?);
     }
-    builder.build().map_err(bad)
+    Ok(Client { inner: builder.build().map_err(bad)?, read_timeout })
+}
+
+impl Client {
+    /// The same client for a commit, which can take the server long on a long history.
+    pub(crate) fn for_commit(&self) -> Self {
+        Self { read_timeout: self.read_timeout * 2, ..self.clone() }
+    }
+
+    pub(crate) fn post(&self, url: Url) -> reqwest::RequestBuilder {
+        self.inner.post(url)
+    }
 }
 
 /// Reads the address that the property `key` holds.
@@ -104,15 +127,26 @@ pub(crate) async fn send(client: &Client, request: Request) -> Result<Reply, Fai
             true => "Set ssl.cabundle to the server's authority, or ssl.client.cert and ssl.client.key.",
             false => "Check the address, and that the catalog is up.",
         };
-        Failure { error: PortError::new(ErrorKind::Transient, &subject, message).with_hint(hint), was_sent }
+        let error = PortError::new(ErrorKind::Transient, &subject, message).with_hint(hint);
+        Failure { error: if was_sent { error } else { calve_retry::unreachable(error) }, was_sent }
+    };
+    let silent = |_| {
+        let message = format!("no answer for {} s", client.read_timeout.as_secs_f32());
+        let hint = "Check that the catalog is up. If it is only slow, raise rest.client.socket-timeout-ms.";
+        Failure {
+            error: PortError::new(ErrorKind::Transient, &subject, message).with_hint(hint),
+            was_sent: true,
+        }
     };
     let secrets = RequestSecrets::of(request.headers(), request.url().query());
-    let mut response = client.execute(request).await.map_err(failure)?;
-    let retry_after = response.headers().get(RETRY_AFTER).map(|value| {
-        Duration::from_secs(value.to_str().ok().and_then(|text| text.trim().parse().ok()).unwrap_or(1))
-    });
+    let response = timeout(client.read_timeout, client.inner.execute(request)).await;
+    let mut response = response.map_err(silent)?.map_err(failure)?;
+    let retry_after =
+        response.headers().get(RETRY_AFTER).map(|value| value.to_str().unwrap_or_default().to_owned());
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(failure)? {
+    while let Some(chunk) =
+        timeout(client.read_timeout, response.chunk()).await.map_err(silent)?.map_err(failure)?
+    {
         if (body.len() + chunk.len()) as u64 > MAX_METADATA_BYTES {
             let error = unexpected(&subject, format!("more than {MAX_METADATA_BYTES} bytes"));
             return Err(Failure { error, was_sent: true });
@@ -120,13 +154,6 @@ pub(crate) async fn send(client: &Client, request: Request) -> Result<Reply, Fai
         body.extend_from_slice(&chunk);
     }
     Ok(Reply { status: response.status(), retry_after, body, secrets })
-}
-
-/// Waits before retry number `retry`, from 0.
-pub(crate) async fn pause(retry: u32, asked: Option<Duration>) {
-    let waits = ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_jitter();
-    let backoff = waits.without_max_times().build().nth(retry as usize).unwrap_or(LONGEST_WAIT);
-    tokio::time::sleep(asked.unwrap_or_default().max(backoff).min(LONGEST_WAIT)).await;
 }
 
 /// Parses an answer. The error gives only a position, since the text there could be a credential.

@@ -3,25 +3,29 @@
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
+use calve_retry::Signal;
 use futures::FutureExt;
 use futures::channel::oneshot;
-use futures::future::{Either, Shared, select};
+use futures::future::{Either, select};
 
 use crate::Error;
 
-/// Asks a run to stop: it abandons reads, waits for commits and deletes in flight, and reports what it did.
+/// Asks a run to stop: it abandons reads and retries, waits for commits and deletes in flight, and reports what it did.
 ///
 /// Dropping a run's future is safe too, like a crash. Clones share one signal.
 #[derive(Debug, Clone)]
 pub struct Cancel {
     sender: Arc<Mutex<Option<oneshot::Sender<()>>>>,
-    signal: Shared<oneshot::Receiver<()>>,
+    signal: Signal,
+    /// Ends the waits between the attempts of a request.
+    ends_waits: Signal,
 }
 
 impl Default for Cancel {
     fn default() -> Self {
         let (sender, receiver) = oneshot::channel();
-        Self { sender: Arc::new(Mutex::new(Some(sender))), signal: receiver.shared() }
+        let signal = receiver.shared();
+        Self { sender: Arc::new(Mutex::new(Some(sender))), ends_waits: signal.clone(), signal }
     }
 }
 
@@ -44,5 +48,15 @@ impl Cancel {
             Either::Left(_) => Err(Error::Interrupted),
             Either::Right((result, _)) => result,
         }
+    }
+
+    /// Runs `call` to its end, but after the signal none of its requests waits for another attempt.
+    pub(crate) fn ending_waits<T>(&self, call: impl Future<Output = T>) -> impl Future<Output = T> {
+        calve_retry::ending_waits_on(&self.ends_waits, call)
+    }
+
+    /// The same signal for [`ending_waits`](Self::ending_waits), and one that never comes for all else.
+    pub(crate) fn of_waits_only(&self) -> Self {
+        Self { ends_waits: self.ends_waits.clone(), ..Self::default() }
     }
 }

@@ -81,7 +81,7 @@ impl<'a> CommitLoop<'a> {
                     runtime.observer.start(Phase::Commit, None);
                     let mut commit = self.ownership.commit(self.id, runtime.clock.now_ms(), change);
                     commit.properties = properties;
-                    let outcome = committer.commit(&base, &commit).await;
+                    let outcome = runtime.cancel.ending_waits(committer.commit(&base, &commit)).await;
                     if outcome == Ok(CommitOutcome::Committed) {
                         return Ok(Committed::Confirmed);
                     }
@@ -90,18 +90,26 @@ impl<'a> CommitLoop<'a> {
                     if let Ok(CommitOutcome::Unknown(cause)) = outcome {
                         // The commit is never sent again: the first one may still be on its way.
                         let mut backoff = runtime.backoff(status_check);
-                        while operation.has_landed(services).await != Ok(true) {
-                            if !backoff.wait().await {
-                                return Err(Error::CommitUnknown(cause));
+                        loop {
+                            match operation.has_landed(services).await {
+                                Ok(true) => return Ok(Committed::Found),
+                                Err(Error::Port(error)) if calve_retry::is_given_up(&error) => break,
+                                _ if !backoff.wait().await => break,
+                                _ => {}
                             }
                         }
-                        return Ok(Committed::Found);
+                        return Err(Error::CommitUnknown(cause));
                     }
                     // A conflict or an error may be the answer to the transport's repeat of a request that succeeded.
                     if operation.has_landed(services).await.map_err(|error| unknown(&base, error))? {
                         return Ok(Committed::Found);
                     }
-                    drop(outcome?);
+                    match outcome {
+                        Err(error) if error.is_retryable() && runtime.cancel.is_cancelled() => {
+                            return Err(Error::Interrupted);
+                        }
+                        outcome => drop(outcome?),
+                    }
                 }
             }
             if operation.take_progress() {

@@ -2,25 +2,18 @@
 
 use std::num::NonZero;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use calve_core::internal::{check_entry_count, expected_entries};
 use calve_core::{
     DeleteBatch, ErrorKind, FileBatch, FileDeleter, FileLister, ManifestFile, ManifestReader, Manifests,
-    PortError, RetryPolicy, SnapshotRoot,
+    PortError, SnapshotRoot,
 };
+use calve_retry::{Request, is_worth_repeating, store_of};
 use futures::stream::{self, BoxStream, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
 
 use crate::Phase;
 use crate::runtime::Runtime;
-
-const DELETE_RETRY: RetryPolicy = RetryPolicy {
-    retries: 5,
-    min_wait: Duration::from_millis(200),
-    max_wait: Duration::from_secs(5),
-    total_timeout: Duration::from_secs(60),
-};
 
 static CORES: LazyLock<u64> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get) as u64);
@@ -122,21 +115,36 @@ impl Files {
         &self,
         batch: DeleteBatch,
     ) -> (DeleteBatch, Vec<Result<(), PortError>>, bool) {
-        let is_retryable =
-            |outcome: &Result<(), PortError>| outcome.as_ref().is_err_and(PortError::is_retryable);
-        let mut outcomes = self.delete_once(&batch).await;
-        let mut was_throttled = false;
-        let mut backoff = self.runtime.backoff(DELETE_RETRY);
-        while outcomes.iter().any(is_retryable) && backoff.wait().await {
-            was_throttled |= outcomes
-                .iter()
-                .any(|outcome| outcome.as_ref().is_err_and(|e| e.kind() == ErrorKind::Throttled));
-            let again = self.delete_once(&batch.subset(|at| is_retryable(&outcomes[at]))).await;
+        let store = store_of(batch.paths().first().map_or("", String::as_str));
+        let mut attempts = match self.runtime.retries.begin(&store, Request::Delete) {
+            Ok(attempts) => attempts,
+            Err(error) => {
+                let untried = |path| Err(PortError::new(error.kind(), path, &error));
+                let outcomes = batch.paths().iter().map(untried).collect();
+                return (batch, outcomes, false);
+            }
+        };
+        let is_open = |outcome: &Result<(), PortError>| outcome.as_ref().is_err_and(is_worth_repeating);
+        let (mut outcomes, mut was_throttled) = (self.delete_once(&batch).await, false);
+        while let Some(Err(error)) = outcomes.iter().find(|outcome| is_open(outcome)) {
+            was_throttled |=
+                outcomes.iter().any(|it| it.as_ref().is_err_and(|e| e.kind() == ErrorKind::Throttled));
+            if self.runtime.cancel.ending_waits(attempts.wait_after(error.clone())).await.is_err() {
+                return (batch, outcomes, was_throttled);
+            }
+            let again = self.delete_once(&batch.subset(|at| is_open(&outcomes[at]))).await;
+            // Only a retry that helps is progress. Otherwise a few keys that always fail would delay every batch.
+            if again.iter().any(Result::is_ok) {
+                attempts.answered();
+            }
             outcomes
                 .iter_mut()
-                .filter(|outcome| is_retryable(outcome))
+                .filter(|outcome| is_open(outcome))
                 .zip(again)
                 .for_each(|(old, new)| *old = new);
+        }
+        if outcomes.iter().any(Result::is_ok) {
+            attempts.answered();
         }
         (batch, outcomes, was_throttled)
     }
@@ -145,7 +153,7 @@ impl Files {
         if batch.paths().is_empty() {
             return Vec::new();
         }
-        let outcomes = self.deleter.delete(batch).await;
+        let outcomes = self.runtime.cancel.ending_waits(self.deleter.delete(batch)).await;
         if outcomes.len() == batch.paths().len() {
             return outcomes
                 .into_iter()

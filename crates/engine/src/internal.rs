@@ -1,6 +1,7 @@
-//! What only calve's own crates use: plans and deletes on many machines. It may change in any release.
+//! What only calve's own crates use. It may change in any release.
 
 pub use crate::distributed::{
     Cluster, Described, Done, Job, Piece, Rows, Shard, Worker, describe, receipt_chunk,
 };
+pub use crate::table::with_retries;
 pub use crate::table::workers::{with_cluster, worker};

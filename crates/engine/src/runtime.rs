@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use calve_core::{Clock, PathRules, PortError, RetryPolicy};
+use calve_retry::{Request, Retries};
 use futures::future::{Either, select};
 
 use crate::{Cancel, Observer};
@@ -13,40 +14,30 @@ use crate::{Cancel, Observer};
 pub(crate) const DEFAULT_CONCURRENCY: usize = 64;
 pub(crate) const DEFAULT_MEMORY_LIMIT: u64 = 4 << 30;
 
-const READ_RETRY: RetryPolicy = RetryPolicy {
-    retries: 3,
-    min_wait: Duration::from_millis(100),
-    max_wait: Duration::from_secs(2),
-    total_timeout: Duration::MAX,
-};
+/// Stands for a service where only a port is known.
+const PORTS: &str = "the table's catalog or store";
 
 #[derive(Clone)]
 pub(crate) struct Runtime {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) observer: Arc<dyn Observer>,
     pub(crate) cancel: Cancel,
+    pub(crate) retries: Retries,
     pub(crate) rules: Arc<PathRules>,
     pub(crate) concurrency: usize,
     pub(crate) memory_limit: u64,
 }
 
 impl Runtime {
-    /// Makes a call that is safe to repeat, and repeats it up to 3 times after a transient error.
+    /// Makes a call that is safe to repeat, and repeats it after a transient error, unless its adapter has done so.
     pub(crate) async fn retrying<T, F>(&self, call: impl Fn() -> F) -> Result<T, PortError>
     where
         F: Future<Output = Result<T, PortError>>,
     {
-        let mut backoff = self.backoff(READ_RETRY);
-        loop {
-            match call().await {
-                Err(error) if error.is_retryable() && backoff.wait().await => {
-                    tracing::debug!("retrying after: {error}")
-                }
-                result => return result,
-            }
-        }
+        self.cancel.ending_waits(self.retries.run(PORTS, Request::Read, call)).await
     }
 
+    /// For the table's own policies, on conflicts and on commits that do not show.
     pub(crate) fn backoff(&self, policy: RetryPolicy) -> Backoff<'_> {
         Backoff { runtime: self, policy, started: None }
     }

@@ -9,7 +9,6 @@ use calve_core::{
     Committer, IgnoredTables, ListedTable, ManifestWriter, PortError, Refusal, Siblings, SnapshotRoot,
 };
 
-use crate::Cancel;
 use crate::executor::Executor;
 use crate::files::Files;
 use crate::journal::Intents;
@@ -99,7 +98,7 @@ impl Services {
             &mut intents.runtime,
             &mut files.runtime,
         ] {
-            runtime.cancel = Cancel::default();
+            runtime.cancel = runtime.cancel.of_waits_only();
         }
         services
     }

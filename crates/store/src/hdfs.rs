@@ -246,6 +246,9 @@ fn port_error(path: &str, error: &HdfsError) -> PortError {
         HdfsError::InvalidPath(_) | HdfsError::InvalidArgument(_) | HdfsError::AlreadyExists(_) => {
             ErrorKind::Other
         }
+        HdfsError::IOError(cause) if cause.kind() == std::io::ErrorKind::ConnectionRefused => {
+            return calve_retry::unreachable(PortError::new(ErrorKind::Transient, path, describe(error)));
+        }
         _ => ErrorKind::Transient,
     };
     PortError::new(kind, path, describe(error))

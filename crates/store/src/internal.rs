@@ -2,7 +2,7 @@
 
 pub use crate::handover::{hand_over, take_over};
 pub use crate::properties::{STORAGE_PROPERTIES, is_storage_property};
-pub use crate::storage::read_blocking;
+pub use crate::storage::{read_blocking, retries, with_retries};
 
 /// AWS credentials and request signing.
 #[cfg(feature = "aws")]

@@ -1,21 +1,14 @@
 //! Listings as lazy pages.
 
 use std::path::Path;
-use std::time::Duration;
 
 use async_trait::async_trait;
-use backon::{ExponentialBuilder, Retryable};
 use calve_core::{ErrorKind, FileLister, ListPage, ListStream, Location, PortError};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::remote::{Kind, Listing, PageRequest};
 use crate::storage::is_local;
 use crate::{Storage, local};
-
-/// A failed page ends the whole listing, so it is tried again here, where its token is known.
-const RETRIES: usize = 2;
-const THROTTLED_RETRIES: usize = 6;
-const FIRST_WAIT: Duration = Duration::from_millis(200);
 
 #[async_trait]
 impl FileLister for Storage {
@@ -90,17 +83,7 @@ impl Storage {
     }
 
     async fn page(&self, request: &PageRequest) -> Result<Listing, PortError> {
-        let waits = ExponentialBuilder::new().with_min_delay(FIRST_WAIT).with_max_times(THROTTLED_RETRIES);
-        let mut retries = 0;
-        (|| self.router.call(&request.prefix, |remote| async move { remote.list(request).await }))
-            .retry(waits)
-            .sleep(tokio::time::sleep)
-            .when(|error| {
-                retries += 1;
-                error.kind() == ErrorKind::Throttled
-                    || (error.kind() == ErrorKind::Transient && retries <= RETRIES)
-            })
-            .await
+        self.router.call(&request.prefix, |remote| async move { remote.list(request).await }).await
     }
 }
 

@@ -52,6 +52,7 @@ pub const STORAGE_PROPERTIES: &[&str] = &[
     "kms.region",
     "kms.secret-access-key",
     "kms.session-token",
+    calve_retry::LIMIT_PROPERTY,
     "s3.access-key-id",
     "s3.anonymous",
     "s3.connect-timeout",

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use calve_core::{ErrorKind, Location, PortError};
+use calve_retry::{Request, Retries, store_of};
 use tokio::sync::OnceCell;
 
 use crate::mount::Mount;
@@ -23,6 +24,7 @@ const DELETE_ENABLED: &str = "s3.delete-enabled";
 
 pub(crate) struct Router {
     pub(crate) properties: BTreeMap<String, String>,
+    pub(crate) retries: Retries,
     vended: Option<Arc<dyn VendedCredentials>>,
     mounts: Vec<Mount>,
     current: tokio::sync::Mutex<Option<Arc<Generation>>>,
@@ -48,9 +50,10 @@ type LazyClient = Arc<OnceCell<Arc<dyn Remote>>>;
 type Route<'a> = (&'a str, &'a str, Option<usize>);
 
 impl Router {
-    pub(crate) fn new(properties: BTreeMap<String, String>) -> Self {
+    pub(crate) fn new(properties: BTreeMap<String, String>, retries: Retries) -> Self {
         Self {
             properties,
+            retries,
             vended: None,
             mounts: Vec::new(),
             current: tokio::sync::Mutex::default(),
@@ -59,12 +62,20 @@ impl Router {
     }
 
     pub(crate) fn with_vended(&self, vended: Arc<dyn VendedCredentials>) -> Self {
-        Self { vended: Some(vended), mounts: self.mounts.clone(), ..Self::new(self.properties.clone()) }
+        Self {
+            vended: Some(vended),
+            mounts: self.mounts.clone(),
+            ..Self::new(self.properties.clone(), self.retries.clone())
+        }
     }
 
     pub(crate) fn with_mount(&self, mount: Mount) -> Self {
         let mounts = self.mounts.iter().cloned().chain([mount]).collect();
-        Self { vended: self.vended.clone(), mounts, ..Self::new(self.properties.clone()) }
+        Self {
+            vended: self.vended.clone(),
+            mounts,
+            ..Self::new(self.properties.clone(), self.retries.clone())
+        }
     }
 
     pub(crate) fn has_mounts(&self) -> bool {
@@ -85,8 +96,20 @@ impl Router {
         lock(&self.without_start_after).contains(bucket)
     }
 
-    /// Runs `call` on the client for `path`, and once more if vended credentials turn out to have lapsed.
+    /// Reads through the client for `path`, with retries.
     pub(crate) async fn call<T, F>(
+        &self,
+        path: &str,
+        call: impl Fn(Arc<dyn Remote>) -> F,
+    ) -> Result<T, PortError>
+    where
+        F: Future<Output = Result<T, PortError>>,
+    {
+        self.retries.run(&store_of(path), Request::Read, || self.attempt(path, &call)).await
+    }
+
+    /// Runs `call` on the client for `path`, and once more if vended credentials turn out to have lapsed.
+    pub(crate) async fn attempt<T, F>(
         &self,
         path: &str,
         call: impl Fn(Arc<dyn Remote>) -> F,
@@ -97,7 +120,7 @@ impl Router {
         self.call_judged(path, call, |outcome| outcome.as_ref().is_err_and(is_denied)).await
     }
 
-    /// Like [`call`](Self::call), for an outcome that holds its denials inside.
+    /// Like [`attempt`](Self::attempt), for an outcome that holds its denials inside.
     pub(crate) async fn call_judged<T, F>(
         &self,
         path: &str,

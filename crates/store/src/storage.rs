@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use calve_core::internal::metadata_files::{file_name, sibling};
 use calve_core::{DeleteBatch, ErrorKind, FileDeleter, FileKind, FileLister, Journal, Location, PortError};
+use calve_retry::{Request, Retries, store_of};
 use futures::TryStreamExt;
 
 use crate::VendedCredentials;
@@ -23,6 +24,9 @@ pub const MAX_FILE_BYTES: u64 = 2 << 30;
 ///
 /// Paths are already resolved, and are never decoded or tidied. Clients are made on first use, one for
 /// each bucket, and clones share them.
+///
+/// A request to a store that is busy or down is repeated for 75 seconds, or for as long as the property
+/// `retry.total-timeout-ms` says. Only [`FileDeleter::delete`] leaves that to its caller.
 ///
 /// ```
 /// # tokio::runtime::Runtime::new()?.block_on(async {
@@ -44,8 +48,8 @@ impl Storage {
     /// Storage set up by Iceberg's storage properties, such as `s3.region`; others are ignored.
     /// Nothing is contacted yet.
     pub fn new(properties: BTreeMap<String, String>) -> Result<Self, PortError> {
-        remote::check(&properties)?;
-        Ok(Self { router: Arc::new(Router::new(properties)) })
+        let retries = Retries::new(&properties)?;
+        with_retries(properties, retries)
     }
 
     /// The same storage, with credentials from `vended` wherever it grants some.
@@ -81,21 +85,39 @@ impl Storage {
         if is_local(path) {
             return off_reactor(path, move |path| local::create(path, &content)).await;
         }
-        let content = &content;
-        match self
-            .router
-            .call(path, |remote| async move { remote.create(path, content.clone()).await })
-            .await?
-        {
+        match self.create_remote(path, &content).await? {
             Created::Yes => Ok(true),
             Created::Existed => Ok(false),
             Created::ExistedOnRetry => match self.read(path).await {
                 Ok(found) => Ok(found == content),
                 Err(error) => {
                     let message = format!("cannot tell whose write created it: {}", error.message());
-                    Err(PortError::new(ErrorKind::Transient, path, message))
+                    Err(PortError::new(ErrorKind::Transient, path, message).with_source(error))
                 }
             },
+        }
+    }
+
+    /// An attempt that failed may have created the file all the same, which puts every later answer in doubt.
+    async fn create_remote(&self, path: &str, content: &Bytes) -> Result<Created, PortError> {
+        let (store, mut in_doubt) = (store_of(path), false);
+        let mut attempts = self.router.retries.begin(&store, Request::Write)?;
+        let create =
+            |remote: Arc<dyn remote::Remote>| async move { remote.create(path, content.clone()).await };
+        loop {
+            match self.router.attempt(path, create).await {
+                Ok(created) => {
+                    attempts.answered();
+                    let is_unclear = in_doubt && matches!(created, Created::Existed);
+                    return Ok(if is_unclear { Created::ExistedOnRetry } else { created });
+                }
+                Err(error) if in_doubt && !error.is_retryable() => {
+                    let message = format!("the write may have landed: {}", error.message());
+                    return Err(attempts.end(PortError::new(ErrorKind::Transient, path, message)));
+                }
+                Err(error) => attempts.wait_after(error).await?,
+            }
+            in_doubt = true;
         }
     }
 
@@ -106,12 +128,15 @@ impl Storage {
             return off_reactor(path, move |path| local::replace(path, &content)).await;
         }
         let content = &content;
-        self.router.call(path, |remote| async move { remote.replace(path, content.clone()).await }).await
+        let replace =
+            || self.router.attempt(path, |remote| async move { remote.replace(path, content.clone()).await });
+        self.router.retries.run(&store_of(path), Request::Write, replace).await
     }
 
     /// Deletes one file, for housekeeping. Already absent is success.
     pub async fn remove(&self, path: &str) -> Result<(), PortError> {
-        self.remove_all(&[path]).await.into_iter().collect()
+        let remove = || async { self.remove_all(&[path]).await.into_iter().collect() };
+        self.router.retries.run(&store_of(path), Request::Delete, remove).await
     }
 
     /// The names of the files directly in `folder`, sorted. A missing folder has none.
@@ -211,6 +236,17 @@ impl fmt::Debug for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Storage").finish_non_exhaustive()
     }
+}
+
+/// Like [`Storage::new`], for a storage that counts outages together with its catalog.
+pub fn with_retries(properties: BTreeMap<String, String>, retries: Retries) -> Result<Storage, PortError> {
+    remote::check(&properties)?;
+    Ok(Storage { router: Arc::new(Router::new(properties, retries)) })
+}
+
+/// The retries of `storage`, for others to share.
+pub fn retries(storage: &Storage) -> Retries {
+    storage.router.retries.clone()
 }
 
 /// Like [`Storage::read`], on the calling thread and into a buffer. The file must be on the local disk.

@@ -1,6 +1,7 @@
 //! Glue's JSON protocol.
 
 use calve_core::{ErrorKind, PortError};
+use calve_retry::Retries;
 use calve_store::internal::aws::AwsSession;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, Request, Url};
@@ -11,7 +12,8 @@ use crate::http::{self, Failure};
 use crate::table::Properties;
 
 pub(super) struct Client {
-    http: reqwest::Client,
+    http: http::Client,
+    retries: Retries,
     session: AwsSession,
     endpoint: Url,
     catalog_id: Option<String>,
@@ -33,7 +35,7 @@ impl From<Failure> for Fault {
 }
 
 impl Client {
-    pub(super) async fn new(properties: &Properties) -> Result<Self, PortError> {
+    pub(super) async fn new(properties: &Properties, retries: Retries) -> Result<Self, PortError> {
         let session = AwsSession::new(properties, "glue").await?;
         let region = session.region()?;
         let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
@@ -48,6 +50,7 @@ impl Client {
             endpoint: http::url("glue.endpoint", &endpoint)?,
             catalog_id: properties.get("glue.id").map(|id| id.trim().to_owned()),
             session,
+            retries,
         })
     }
 
@@ -56,23 +59,35 @@ impl Client {
         if let Some(id) = &self.catalog_id {
             input["CatalogId"] = id.as_str().into();
         }
-        let (only_reads, mut retry) = (action.starts_with("Get"), 0);
+        let only_reads = action.starts_with("Get");
+        let (http, kind) = match only_reads {
+            true => (self.http.clone(), calve_retry::Request::Read),
+            false => (self.http.for_commit(), calve_retry::Request::Write),
+        };
+        let mut attempts = self.retries.begin("Glue", kind).map_err(Failure::from)?;
         loop {
-            match self.call_once(action, subject, &input).await {
-                Err(fault)
-                    if retry < http::RETRIES
-                        && fault.error.is_retryable()
-                        && (only_reads || !fault.is_unclear) =>
-                {
-                    http::pause(retry, None).await;
+            match self.call_once(&http, action, subject, &input).await {
+                Ok(output) => {
+                    attempts.answered();
+                    return Ok(output);
                 }
-                result => return result,
+                Err(fault) if fault.is_unclear && !only_reads => {
+                    return Err(Fault { error: attempts.end(fault.error), ..fault });
+                }
+                Err(Fault { code, error, is_unclear }) => {
+                    attempts.wait_after(error).await.map_err(|error| Fault { code, error, is_unclear })?;
+                }
             }
-            retry += 1;
         }
     }
 
-    async fn call_once(&self, action: &str, subject: &str, input: &Value) -> Result<Value, Fault> {
+    async fn call_once(
+        &self,
+        http: &http::Client,
+        action: &str,
+        subject: &str,
+        input: &Value,
+    ) -> Result<Value, Fault> {
         let target = HeaderValue::from_str(&format!("AWSGlue.{action}"))
             .map_err(|error| Failure::from(config(action, error, "Name one of Glue's actions.")))?;
         let mut request = Request::new(Method::POST, self.endpoint.clone());
@@ -81,7 +96,7 @@ impl Client {
         *request.body_mut() = Some(input.to_string().into());
         self.session.sign(&mut request, "glue").await.map_err(Failure::from)?;
 
-        let reply = http::send(&self.http, request).await?;
+        let reply = http::send(http, request).await?;
         if reply.status.is_success() {
             let body = if reply.body.is_empty() { b"{}" } else { &reply.body[..] };
             return Ok(http::json(subject, body).map_err(|error| Failure { error, was_sent: true })?);
@@ -119,7 +134,7 @@ impl Client {
         let said = reply.quote(body["Message"].as_str().or(body["message"].as_str()).unwrap_or_default());
         let name = if code.is_empty() { reply.status.to_string() } else { code.clone() };
         let message = format!("Glue answered {action} with {name}: {said}");
-        let error = PortError::new(kind, subject, message.trim_end_matches([':', ' '])).with_hint(hint);
+        let error = reply.error(kind, subject, message.trim_end_matches([':', ' '])).with_hint(hint);
         Err(Fault { code, error, is_unclear })
     }
 }

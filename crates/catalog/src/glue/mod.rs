@@ -44,10 +44,11 @@ pub(crate) struct GlueCatalog {
 impl GlueCatalog {
     pub(crate) async fn connect(catalog: CatalogConfig, settings: &Settings) -> Result<Self, PortError> {
         let properties = catalog.properties;
+        let storage = Storage::new(properties.clone())?;
         Ok(Self {
             skip_archive: flag(&properties, "glue.skip-archive")?.unwrap_or(true),
-            client: Arc::new(Client::new(&properties).await?),
-            files: MetadataFiles::new(Storage::new(properties.clone())?, &settings.path_map),
+            client: Arc::new(Client::new(&properties, calve_store::internal::retries(&storage)).await?),
+            files: MetadataFiles::new(storage, &settings.path_map),
             properties,
         })
     }

@@ -70,7 +70,7 @@ impl Auth {
     /// The `Authorization` header, and a new one in place of `rejected` if one can be had.
     pub(super) async fn header(
         &self,
-        client: &reqwest::Client,
+        client: &http::Client,
         rejected: Option<&HeaderValue>,
     ) -> Result<Option<HeaderValue>, PortError> {
         // Held across the request, so that many tables cause one renewal.
@@ -112,21 +112,11 @@ impl OAuth {
         Ok(Some(Self { server: http::url("oauth2-server-uri", &server)?, form, secret }))
     }
 
-    async fn fetch(&self, client: &reqwest::Client) -> Result<(HeaderValue, Option<Instant>), PortError> {
+    async fn fetch(&self, client: &http::Client) -> Result<(HeaderValue, Option<Instant>), PortError> {
         let subject = http::shown(&self.server);
-        let (asked_at, mut retry) = (Instant::now(), 0);
-        let mut reply = loop {
-            let request = client.post(self.server.clone()).form(&self.form).build();
-            let request =
-                request.map_err(|error| config(&subject, error.without_url(), "Check the address."))?;
-            match http::send(client, request).await {
-                Ok(reply) if retry == http::RETRIES || !is_passing(reply.status) => break reply,
-                Ok(reply) => http::pause(retry, reply.retry_after).await,
-                Err(failure) if retry == http::RETRIES => return Err(failure.error),
-                Err(_) => http::pause(retry, None).await,
-            }
-            retry += 1;
-        };
+        let (asked_at, request) = (Instant::now(), client.post(self.server.clone()).form(&self.form).build());
+        let request = request.map_err(|error| config(&subject, error.without_url(), "Check the address."))?;
+        let mut reply = http::send(client, request).await.map_err(|failure| failure.error)?;
         let answer: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
         let Some(token) = answer["access_token"].as_str().filter(|_| reply.status.is_success()) else {
             let said = [&answer["error"], &answer["error_description"], &answer["error"]["message"]];
@@ -134,7 +124,8 @@ impl OAuth {
             reply.secrets.add(&self.secret);
             let kind = if is_passing(reply.status) { ErrorKind::Transient } else { ErrorKind::Denied };
             let message = format!("no token was issued ({}) {}", reply.status, reply.quote(&said));
-            return Err(PortError::new(kind, subject, message.trim_end())
+            return Err(reply
+                .error(kind, &subject, message.trim_end())
                 .with_hint("Check `credential`, `scope` and `oauth2-server-uri`."));
         };
         let seconds = &answer["expires_in"];

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use calve_core::PortError;
+use calve_retry::Retries;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Request, Url};
@@ -24,7 +25,8 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 const DELEGATION: &str = "x-iceberg-access-delegation";
 
 pub(super) struct Client {
-    http: reqwest::Client,
+    http: http::Client,
+    pub(super) retries: Retries,
     base: Url,
     headers: HeaderMap,
     auth: Auth,
@@ -58,7 +60,7 @@ impl Client {
         if ["/mds/iceberg/api", "/iceberg/relative_to/"].iter().any(|path| base.path().contains(path)) {
             return Err(own_branching(http::shown(&base), "lakeFS"));
         }
-        let first = Self::new(http::client(own)?, base, own.clone()).await?;
+        let first = Self::new(http::client(own)?, Retries::new(own)?, base, own.clone()).await?;
         let warehouse = own.get("warehouse").map(|warehouse| ("warehouse", warehouse.as_str()));
         let reply = first.get(&first.url("config", warehouse.as_slice())?, None).await?;
         if !reply.status.is_success() {
@@ -75,7 +77,7 @@ impl Client {
         let base = overrides.get("uri").map_or(Ok(first.base), |uri| http::url("the server's uri", uri))?;
         properties.extend(own.clone());
         properties.extend(overrides);
-        let mut client = Self::new(first.http, base, properties).await?;
+        let mut client = Self::new(first.http, first.retries, base, properties).await?;
         client.auth.inherit(first.auth);
         client.key_lifetime = server.idempotency_key_lifetime.and_then(|text| {
             let span: jiff::Span = text.parse().ok()?;
@@ -84,9 +86,15 @@ impl Client {
         Ok(client)
     }
 
-    async fn new(http: reqwest::Client, base: Url, properties: Properties) -> Result<Self, PortError> {
+    async fn new(
+        http: http::Client,
+        retries: Retries,
+        base: Url,
+        properties: Properties,
+    ) -> Result<Self, PortError> {
         Ok(Self {
             http,
+            retries,
             headers: headers(&properties)?,
             auth: Auth::new(&base, &properties)?,
             signer: Signer::new(&properties).await?,
@@ -143,7 +151,13 @@ impl Client {
 
     /// Repeats the request while the fault may pass. `token` is a table's own.
     pub(super) async fn get(&self, url: &Url, token: Option<&HeaderValue>) -> Result<Reply, PortError> {
-        self.repeat(|| self.request(Method::GET, url), token).await
+        self.repeat(url, || self.request(Method::GET, url), token).await
+    }
+
+    /// Asks once, for a resource that the caller can do without.
+    pub(super) async fn get_optional(&self, url: &Url, token: Option<&HeaderValue>) -> Option<Reply> {
+        let reply = self.send(&self.http, || self.request(Method::GET, url), token).await;
+        reply.ok().filter(|reply| reply.status.is_success())
     }
 
     /// Like [`get`](Self::get), without asking for storage credentials.
@@ -153,7 +167,7 @@ impl Client {
             request.headers_mut().remove(DELEGATION);
             request
         };
-        self.repeat(request, None).await
+        self.repeat(url, request, None).await
     }
 
     fn request(&self, method: Method, url: &Url) -> Request {
@@ -164,19 +178,15 @@ impl Client {
 
     async fn repeat(
         &self,
+        url: &Url,
         request: impl Fn() -> Request,
         token: Option<&HeaderValue>,
     ) -> Result<Reply, PortError> {
-        let mut retry = 0;
-        loop {
-            let asked = match self.send(&request, token).await {
-                Ok(reply) if retry < http::RETRIES && may_pass(&reply) => reply.retry_after,
-                Err(failure) if retry < http::RETRIES && failure.error.is_retryable() => None,
-                result => return result.map_err(|failure| failure.error),
-            };
-            http::pause(retry, asked).await;
-            retry += 1;
-        }
+        let attempt = || async {
+            let reply = self.send(&self.http, &request, token).await.map_err(|failure| failure.error)?;
+            if may_pass(&reply) { Err(status_error(&http::shown(url), &reply)) } else { Ok(reply) }
+        };
+        self.retries.run(&self.name(), calve_retry::Request::Read, attempt).await
     }
 
     /// Repeats the request only where the server says that it is safe. `Err` means that it changed nothing.
@@ -200,64 +210,70 @@ impl Client {
                 .extend(key.clone().map(|key| (HeaderName::from_static("idempotency-key"), key)));
             request
         };
-        let (started, mut doubt, mut retry) = (Instant::now(), None, 0);
+        let (started, http, name, mut doubt) = (Instant::now(), self.http.for_commit(), self.name(), None);
+        let mut attempts = self.retries.begin(&name, calve_retry::Request::Write)?;
         loop {
-            let result = self.send(request, token).await;
-            let asked = result.as_ref().ok().and_then(|reply| reply.retry_after);
+            let result = self.send(&http, request, token).await;
             let is_remembered = self.key_lifetime.is_some_and(|life| started.elapsed() < life / 2);
-            let may_repeat = match &result {
-                Ok(reply) if is_unclear(reply) && !is_rejection(reply) => {
-                    doubt = Some(status_error(&http::shown(url), reply));
-                    is_remembered || (reply.status.as_u16() == 503 && asked.is_some())
+            let (error, may_repeat) = match result {
+                Ok(reply) if is_unclear(&reply) && !is_rejection(&reply) => {
+                    let is_invited = reply.status.as_u16() == 503 && reply.retry_after.is_some();
+                    (
+                        doubt.insert(status_error(&http::shown(url), &reply)).clone(),
+                        is_remembered || is_invited,
+                    )
                 }
-                Ok(reply) => reply.status.as_u16() == 429,
-                Err(Failure { error, was_sent: true }) => {
-                    doubt = Some(error.clone());
-                    is_remembered
-                }
-                Err(Failure { error, was_sent: false }) => error.is_retryable(),
-            };
-            if !may_repeat || retry == http::RETRIES {
-                return match (result, doubt) {
-                    (Ok(reply), _) if reply.status.is_success() => Ok(Posted::Answered(reply)),
+                Ok(reply) if reply.status.as_u16() == 429 => (status_error(&http::shown(url), &reply), true),
+                Ok(reply) => {
+                    attempts.answered();
                     // A later refusal may be the echo of an earlier success.
-                    (_, Some(doubt)) => Ok(Posted::InDoubt(doubt)),
-                    (result, None) => result.map(Posted::Answered).map_err(|failure| failure.error),
-                };
+                    let doubt = doubt.filter(|_| !reply.status.is_success());
+                    return Ok(doubt.map_or(Posted::Answered(reply), Posted::InDoubt));
+                }
+                Err(Failure { error, was_sent: true }) => (doubt.insert(error).clone(), is_remembered),
+                Err(Failure { error, was_sent: false }) => (error, true),
+            };
+            let waited = if may_repeat { attempts.wait_after(error).await } else { Err(attempts.end(error)) };
+            if let Err(error) = waited {
+                return doubt.map(Posted::InDoubt).ok_or(error);
             }
-            http::pause(retry, asked).await;
-            retry += 1;
         }
     }
 
     /// Sends a request, and again with a new token if the server rejects the old one.
     async fn send(
         &self,
+        http: &http::Client,
         request: impl Fn() -> Request,
         token: Option<&HeaderValue>,
     ) -> Result<Reply, Failure> {
         let is_expired = |reply: &Reply| matches!(reply.status.as_u16(), 401 | 419);
         if let Some(token) = token {
-            let reply = self.send_as(request(), Some(token)).await?;
+            let reply = self.send_as(http, request(), Some(token)).await?;
             if !is_expired(&reply) {
                 return Ok(reply);
             }
         }
         let first = self.auth.header(&self.http, None).await?;
-        let reply = self.send_as(request(), first.as_ref()).await?;
+        let reply = self.send_as(http, request(), first.as_ref()).await?;
         if !is_expired(&reply) {
             return Ok(reply);
         }
         let second = self.auth.header(&self.http, first.as_ref()).await?;
-        if second == first { Ok(reply) } else { self.send_as(request(), second.as_ref()).await }
+        if second == first { Ok(reply) } else { self.send_as(http, request(), second.as_ref()).await }
     }
 
-    async fn send_as(&self, mut request: Request, identity: Option<&HeaderValue>) -> Result<Reply, Failure> {
+    async fn send_as(
+        &self,
+        http: &http::Client,
+        mut request: Request,
+        identity: Option<&HeaderValue>,
+    ) -> Result<Reply, Failure> {
         request.headers_mut().extend(identity.map(|identity| (AUTHORIZATION, identity.clone())));
         if let Some(signer) = &self.signer {
             signer.sign(&mut request).await?;
         }
-        http::send(&self.http, request).await
+        http::send(http, request).await
     }
 }
 

@@ -114,7 +114,7 @@ impl Entry {
     async fn is_view(&self) -> bool {
         let path = self.client.table_path(&self.name).replacen("/tables/", "/views/", 1);
         let Ok(url) = self.client.resource(&path, &[]) else { return false };
-        self.client.get(&url, None).await.is_ok_and(|reply| reply.status.is_success())
+        self.client.get_optional(&url, None).await.is_some()
     }
 
     pub(super) fn error(&self, reply: &Reply) -> PortError {
@@ -138,9 +138,9 @@ impl Entry {
         if !old.credentials.is_empty() {
             let url =
                 self.client.resource(&format!("{}/credentials", self.client.table_path(&self.name)), &[])?;
-            let reply = self.client.get(&url, self.token().as_ref()).await?;
+            let reply = self.client.get_optional(&url, self.token().as_ref()).await;
             let answer =
-                serde_json::from_slice::<Answer<'_>>(&reply.body).ok().filter(|_| reply.status.is_success());
+                reply.as_ref().and_then(|reply| serde_json::from_slice::<Answer<'_>>(&reply.body).ok());
             let credentials = answer.map(|mut answer| answer.credentials()).unwrap_or_default();
             if !credentials.is_empty() {
                 // The keys in `config` are as old as the ones just replaced.

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use calve_core::{ErrorKind, ListedTable, PathMap, PortError, TableMetadata, async_trait};
 use calve_store::Storage;
+use calve_store::internal::with_retries;
 use futures::{StreamExt, stream};
 use serde::Deserialize;
 
@@ -64,7 +65,7 @@ impl RestCatalog {
             properties.remove(DELETE_ENABLED).filter(|value| !value.trim().eq_ignore_ascii_case("true"));
         let deletes = catalog.properties.get(DELETE_ENABLED).cloned().or(of_server);
         properties.extend(deletes.map(|value| (DELETE_ENABLED.to_owned(), value)));
-        let storage = Storage::new(properties.clone())?;
+        let storage = with_retries(properties.clone(), client.retries.clone())?;
         Ok(Self { client, properties, storage, path_map: settings.path_map.clone() })
     }
 

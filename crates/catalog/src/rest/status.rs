@@ -43,7 +43,7 @@ pub(super) fn status_error(subject: &str, reply: &Reply) -> PortError {
         said if said.is_empty() => format!("the catalog answered {}", reply.status),
         said => format!("the catalog answered {}: {said}", reply.status),
     };
-    PortError::new(kind(reply), subject, message).with_hint(hint)
+    reply.error(kind(reply), subject, message).with_hint(hint)
 }
 
 /// The `type` of an error's body.

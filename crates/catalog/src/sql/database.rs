@@ -3,20 +3,22 @@
 use std::time::Duration;
 
 use calve_core::{CommitOutcome, ErrorKind, PortError};
+use calve_retry::{Request, Retries};
 use sqlx::{ConnectOptions, Connection, Row as _};
 use tokio::time::timeout;
 
 use super::uri;
 
-/// How long a locked SQLite database is waited for.
+/// How long one attempt waits for a locked SQLite database.
 #[cfg(feature = "sqlite")]
-const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-const STATEMENT_TIMEOUT: Duration = Duration::from_secs(120);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(45);
 const CONNECTIONS: u32 = 4;
 
 pub(super) struct Database {
     pool: Pool,
+    retries: Retries,
     /// For messages. It holds no password.
     pub(super) name: String,
 }
@@ -41,23 +43,24 @@ macro_rules! with_pool {
 
 impl Database {
     #[cfg(feature = "sqlite")]
-    pub(super) async fn sqlite(uri: &str) -> Result<Self, PortError> {
+    pub(super) async fn sqlite(uri: &str, retries: Retries) -> Result<Self, PortError> {
         let file = uri::sqlite_file(uri)?;
         let name = file.display().to_string();
         let options = sqlx::sqlite::SqliteConnectOptions::new()
             .filename(file)
             .create_if_missing(false)
             .busy_timeout(BUSY_TIMEOUT);
-        Ok(Self { pool: Pool::Sqlite(connect(options, &name).await?), name })
+        Ok(Self { pool: Pool::Sqlite(connect(options, &name, &retries).await?), retries, name })
     }
 
     #[cfg(feature = "postgres")]
     pub(super) async fn postgres(
         uri: &str,
         properties: &crate::table::Properties,
+        retries: Retries,
     ) -> Result<Self, PortError> {
         let (options, name) = uri::postgres_options(uri, properties)?;
-        Ok(Self { pool: Pool::Postgres(connect(options, &name).await?), name })
+        Ok(Self { pool: Pool::Postgres(connect(options, &name, &retries).await?), retries, name })
     }
 
     /// The text `columns` of each row. A column that the table's layout lacks is `None`.
@@ -67,7 +70,7 @@ impl Database {
         parameters: &[&str],
         columns: [&str; N],
     ) -> Result<Vec<[Option<String>; N]>, PortError> {
-        let rows = async {
+        let rows = || async {
             with_pool!(self, |pool| {
                 // Not prepared by name, which a pooler in transaction mode would lose.
                 let query =
@@ -86,7 +89,9 @@ impl Database {
                 Ok(rows)
             })
         };
-        within(STATEMENT_TIMEOUT, rows).await.map_err(|error| explain(&self.name, &error))
+        let attempt =
+            || async { within(STATEMENT_TIMEOUT, rows()).await.map_err(|error| explain(&self.name, &error)) };
+        self.retries.run(&self.name, Request::Read, attempt).await
     }
 
     /// Runs an UPDATE whose condition holds the base: no row changed is a conflict.
@@ -95,6 +100,21 @@ impl Database {
         sql: &'static str,
         parameters: &[&str],
     ) -> Result<CommitOutcome, PortError> {
+        let mut attempts = self.retries.begin(&self.name, Request::Write)?;
+        loop {
+            match self.swap_once(sql, parameters).await {
+                Ok(CommitOutcome::Unknown(error)) => return Ok(CommitOutcome::Unknown(attempts.end(error))),
+                Ok(outcome) => {
+                    attempts.answered();
+                    return Ok(outcome);
+                }
+                Err(error) => attempts.wait_after(error).await?,
+            }
+        }
+    }
+
+    /// `Err` means that nothing changed.
+    async fn swap_once(&self, sql: &'static str, parameters: &[&str]) -> Result<CommitOutcome, PortError> {
         let changed = with_pool!(self, |pool| {
             // Apart from the statement, since a failure to connect leaves no doubt.
             let mut connection = pool.acquire().await.map_err(|error| explain(&self.name, &error))?;
@@ -116,13 +136,21 @@ impl Database {
 async fn connect<D: sqlx::Database>(
     options: <D::Connection as Connection>::Options,
     name: &str,
+    retries: &Retries,
 ) -> Result<sqlx::Pool<D>, PortError> {
     let options = options.disable_statement_logging();
     // A pool would hide the cause, and keep trying until its own timeout.
-    let probe = async { D::Connection::connect_with(&options).await?.close().await };
-    within(CONNECT_TIMEOUT, probe).await.map_err(|error| explain(name, &error))?;
-    let pool = sqlx::pool::PoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(STATEMENT_TIMEOUT);
-    Ok(pool.acquire_slow_threshold(STATEMENT_TIMEOUT).connect_lazy_with(options))
+    let probe = || async {
+        let connected =
+            within(CONNECT_TIMEOUT, async { D::Connection::connect_with(&options).await?.close().await });
+        connected.await.map_err(|error| match error {
+            sqlx::Error::Io(_) => calve_retry::unreachable(explain(name, &error)),
+            _ => explain(name, &error),
+        })
+    };
+    retries.run(name, Request::Read, probe).await?;
+    let pool = sqlx::pool::PoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(CONNECT_TIMEOUT);
+    Ok(pool.acquire_slow_threshold(CONNECT_TIMEOUT).connect_lazy_with(options))
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {

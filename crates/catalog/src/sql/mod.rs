@@ -39,17 +39,19 @@ struct Row {
 
 impl SqlCatalog {
     pub(crate) async fn connect(catalog: CatalogConfig, settings: &Settings) -> Result<Self, PortError> {
+        let storage = Storage::new(catalog.properties.clone())?;
+        let retries = calve_store::internal::retries(&storage);
         let database = match catalog.kind {
             #[cfg(feature = "sqlite")]
-            Kind::Sqlite => Database::sqlite(catalog.uri()?).await?,
+            Kind::Sqlite => Database::sqlite(catalog.uri()?, retries).await?,
             #[cfg(feature = "postgres")]
-            Kind::Postgres => Database::postgres(catalog.uri()?, &catalog.properties).await?,
+            Kind::Postgres => Database::postgres(catalog.uri()?, &catalog.properties, retries).await?,
             other => return Err(other.not_built()),
         };
         Ok(Self {
             database: Arc::new(database),
             name: settings.catalog_name.clone().or(catalog.name),
-            files: MetadataFiles::new(Storage::new(catalog.properties.clone())?, &settings.path_map),
+            files: MetadataFiles::new(storage, &settings.path_map),
             properties: catalog.properties,
         })
     }

@@ -11,6 +11,7 @@ use calve_core::{
     Bounds, Clock, Committer, FileDeleter, FileLister, IgnoredTables, Journal, ManifestReader,
     ManifestWriter, MetadataSource, PathRules, Siblings, TableMetadata,
 };
+use calve_retry::Retries;
 pub use embedded::{clean_up, clean_up_with, unreferenced_files, unreferenced_files_with};
 pub use warehouse::{Warehouse, maintain};
 
@@ -27,6 +28,8 @@ use crate::{Cancel, Observer, SystemClock};
 #[derive(Clone)]
 pub struct Table {
     runtime: Runtime,
+    /// Whether the adapters share the runtime's retries. Otherwise each run starts with fresh ones.
+    shares_retries: bool,
     source: Arc<dyn MetadataSource>,
     reader: Arc<dyn ManifestReader>,
     deleter: Arc<dyn FileDeleter>,
@@ -59,12 +62,14 @@ impl Table {
             clock: Arc::new(SystemClock),
             observer: Arc::new(()),
             cancel: Cancel::default(),
+            retries: Retries::default(),
             rules: Arc::default(),
             concurrency: DEFAULT_CONCURRENCY,
             memory_limit: DEFAULT_MEMORY_LIMIT,
         };
         Self {
             runtime,
+            shares_retries: false,
             source,
             reader,
             deleter,
@@ -122,7 +127,8 @@ impl Table {
     /// Replaces the [`SystemClock`].
     #[must_use]
     pub fn with_clock(self, clock: Arc<dyn Clock>) -> Self {
-        Self { runtime: Runtime { clock, ..self.runtime }, ..self }
+        let retries = self.runtime.retries.on(clock.clone());
+        Self { runtime: Runtime { clock, retries, ..self.runtime }, shares_retries: false, ..self }
     }
 
     /// Reports progress, outcomes and notices.
@@ -199,7 +205,7 @@ impl Table {
     /// The services for one run.
     fn services(&self) -> Services {
         let Self {
-            runtime,
+            mut runtime,
             source,
             reader,
             deleter,
@@ -212,6 +218,9 @@ impl Table {
             ignored,
             ..
         } = self.clone();
+        if !self.shares_retries {
+            runtime.retries = runtime.retries.on(runtime.clock.clone());
+        }
         let intents = Intents { runtime: runtime.clone(), journal };
         Services {
             // Workers do not know a saved plan, so such a run stays in this process.
@@ -234,6 +243,11 @@ impl Table {
             is_read_only: self.is_read_only,
         }
     }
+}
+
+/// Makes the table's runs count outages together with its adapters, which use `retries`.
+pub fn with_retries(table: Table, retries: Retries) -> Table {
+    Table { runtime: Runtime { retries, ..table.runtime }, shares_retries: true, ..table }
 }
 
 impl std::fmt::Debug for Table {

@@ -1,10 +1,13 @@
 //! Maintaining the tables of a catalog.
 
+use std::sync::OnceLock;
+
 use async_trait::async_trait;
 use calve_core::fleet::{Budget, Policy};
 use calve_core::{ListedTable, TableListing, TableMetadata};
+use calve_retry::Retries;
 
-use super::Table;
+use super::{Table, with_retries};
 use crate::services::Services;
 use crate::workflows::maintain::{Share, Tables, run};
 use crate::{Error, MaintainOptions, MaintenanceReport};
@@ -55,10 +58,11 @@ pub async fn maintain(
     policy: &dyn Policy,
     options: &MaintainOptions,
 ) -> Result<MaintenanceReport, Error> {
-    run(&Opener(warehouse), policy, options).await
+    run(&Opener(warehouse, OnceLock::new()), policy, options).await
 }
 
-struct Opener<'a>(&'a dyn Warehouse);
+/// All tables take the retries of the first, so that an outage is waited for once.
+struct Opener<'a>(&'a dyn Warehouse, OnceLock<Retries>);
 
 #[async_trait]
 impl Tables for Opener<'_> {
@@ -72,7 +76,11 @@ impl Tables for Opener<'_> {
 
     async fn open(&self, name: &str, share: Share<'_>) -> Result<(Services, TableMetadata), Error> {
         let (table, metadata) = self.0.open_table(name, share.budget).await?;
-        let table = table.ignoring(share.ignored).with_cancel(share.cancel).with_observer(share.observer);
+        let retries = self.1.get_or_init(|| table.services().runtime.retries).clone();
+        let table = with_retries(table, retries)
+            .ignoring(share.ignored)
+            .with_cancel(share.cancel)
+            .with_observer(share.observer);
         Ok((
             table
                 .with_concurrency(share.budget.concurrency)

@@ -35,7 +35,7 @@ fn a_load_that_is_older_than_the_callers_metadata_deletes_nothing() {
     let (before, files) = (fake.metadata(), fake.files());
     fake.remove_snapshot(first);
 
-    let table = Table::new(Arc::new(cached), ports.clone(), ports);
+    let table = Table::new(Arc::new(cached), ports.clone(), ports.clone()).with_clock(ports);
 
     let error = block_on(clean_up(&table, &before, CleanupLevel::All)).unwrap_err();
     assert!(error.to_string().contains("older"), "{error}");

@@ -121,11 +121,9 @@ fn each_file_is_read_once_and_the_garbage_comes_by_kind() {
 }
 
 #[test]
-fn a_transient_read_error_is_retried_three_times() {
+fn a_transient_read_error_is_retried() {
     for (path, _) in READS {
-        assert_eq!(scan(reader(path, ErrorKind::Transient, 3, 1..2)).unwrap().totals().total().count, 3);
-        let error = scan(reader(path, ErrorKind::Transient, 4, 0..2)).unwrap_err();
-        assert_eq!(error, PortError::new(ErrorKind::Transient, path, "mocked").into());
+        assert_eq!(scan(reader(path, ErrorKind::Transient, 12, 1..2)).unwrap().totals().total().count, 3);
     }
 }
 
@@ -141,9 +139,12 @@ fn any_other_read_error_aborts_at_once_with_the_files_name() {
 #[test]
 fn a_load_is_retried_and_its_failure_reads_nothing() {
     let mut source = MockSource::new();
-    source.expect_load().times(4).return_const(Err(PortError::new(ErrorKind::Throttled, "catalog", "busy")));
+    let (busy, clock) = (PortError::new(ErrorKind::Throttled, "catalog", "busy"), Arc::new(FakeTable::new()));
+    source.expect_load().times(14..24).return_const(Err(busy.clone()));
     let table = Table::new(Arc::new(source), Arc::new(MockReader::new()), Arc::new(MockDeleter::new()));
-    assert!(block_on(unreferenced_files(&table.with_clock(Arc::new(FakeTable::new())), &[])).is_err());
+    let started_ms = calve_core::Clock::now_ms(&*clock);
+    assert_eq!(block_on(unreferenced_files(&table.with_clock(clock.clone()), &[])).unwrap_err(), busy.into());
+    assert_eq!(calve_core::Clock::now_ms(&*clock) - started_ms, 75_000);
 }
 
 #[test]

@@ -310,7 +310,7 @@ fn h26_only_throttled_keys_are_sent_again_after_a_wait() {
 
     let tries = |name| recorder.records().iter().filter(|record| record.path == fake.path(name)).count();
     assert_eq!((tries("a"), tries("b"), report.cleanup.deletions.deleted.total().count), (4, 1, 4));
-    assert!(calve_core::Clock::now_ms(&fake) - started_ms >= 200 + 400 + 800, "on the fake's clock");
+    assert!(calve_core::Clock::now_ms(&fake) - started_ms >= 50 + 100 + 200, "on the fake's clock");
     assert_clean(&fake);
 }
 

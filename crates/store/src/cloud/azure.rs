@@ -61,21 +61,7 @@ impl Azure {
         url
     }
 
-    /// `object_store` retries only its own requests, and any request may meet a stale connection.
     async fn send(&self, method: Method, url: Url) -> Result<Trace, Failure> {
-        let retries = retries();
-        for _ in 0..retries.max_retries {
-            match self.send_once(&method, &url).await {
-                Err(failure) if failure.is_hang_up() => {
-                    tokio::time::sleep(retries.backoff.init_backoff).await
-                }
-                outcome => return outcome,
-            }
-        }
-        self.send_once(&method, &url).await
-    }
-
-    async fn send_once(&self, method: &Method, url: &Url) -> Result<Trace, Failure> {
         let call = async {
             let credential = self.account.credentials.get_credential().await?;
             let mut request =

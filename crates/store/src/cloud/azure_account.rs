@@ -9,7 +9,7 @@ use object_store::azure::{
 };
 use reqwest::Url;
 
-use super::{bucket_name, header_safe, parse_endpoint, retries};
+use super::{bucket_name, header_safe, parse_endpoint, token_retries};
 use crate::properties::{Properties, bad_setting, environment};
 
 pub(super) const CREDENTIALS_HINT: &str = "Set adls.sas-token, adls.account-key or the AZURE_* variables \
@@ -143,7 +143,7 @@ impl Settings<'_> {
         if let Some(id) = self.properties.get("adls.tenant-id") {
             builder = builder.with_tenant_id(id);
         }
-        let store = builder.with_retry(retries()).build();
+        let store = builder.with_retry(token_retries()).build();
         let store =
             store.map_err(|error| bad_setting("Azure credentials", error).with_hint(CREDENTIALS_HINT))?;
         Ok(store.credentials().clone())

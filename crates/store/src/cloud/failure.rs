@@ -14,6 +14,7 @@ use crate::secrets::RequestSecrets;
 pub(super) struct Failure {
     cause: Cause,
     in_doubt: bool,
+    retry_after: Option<String>,
     credentials_hint: &'static str,
 }
 
@@ -59,7 +60,8 @@ impl Failure {
                 Cause::Rejected(rejection)
             }
         };
-        Self { cause, in_doubt: trace.in_doubt, credentials_hint }
+        let retry_after = trace.header("retry-after").map(str::to_owned);
+        Self { cause, in_doubt: trace.in_doubt, retry_after, credentials_hint }
     }
 
     /// Whether the store turned the request down for good, without saying why.
@@ -69,11 +71,6 @@ impl Failure {
 
     pub(super) fn is_unreachable(&self) -> bool {
         matches!(self.cause, Cause::Unanswered(HttpErrorKind::Connect | HttpErrorKind::Timeout, _))
-    }
-
-    #[cfg(feature = "azure")]
-    pub(super) fn is_hang_up(&self) -> bool {
-        matches!(self.cause, Cause::Unanswered(HttpErrorKind::Request | HttpErrorKind::Interrupted, _))
     }
 
     /// For a request that reads or deletes one file, which may turn out to be missing.
@@ -87,10 +84,14 @@ impl Failure {
     /// For any other request. Its 404 is about the bucket or the endpoint.
     pub(super) fn of_request(&self, subject: &str) -> PortError {
         match &self.cause {
-            Cause::Rejected(rejection) => rejection.to_error(subject, self.credentials_hint),
+            Cause::Rejected(rejection) => calve_retry::with_retry_after(
+                rejection.to_error(subject, self.credentials_hint),
+                self.retry_after.as_deref(),
+            ),
             Cause::Unanswered(HttpErrorKind::Connect, message) => {
-                PortError::new(ErrorKind::Transient, subject, format!("cannot connect to {message}"))
-                    .with_hint("Check the endpoint and the network.")
+                let error =
+                    PortError::new(ErrorKind::Transient, subject, format!("cannot connect to {message}"));
+                calve_retry::unreachable(error.with_hint("Check the endpoint and the network."))
             }
             Cause::Unanswered(_, message) => {
                 PortError::new(ErrorKind::Transient, subject, format!("no whole reply from {message}"))

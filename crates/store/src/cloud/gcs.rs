@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 use super::tap::TapConnector;
 use super::{
     Cloud, SINGLE_DELETES_IN_FLIGHT, bucket_name, client_options, delete_singly, header_safe, page,
-    parse_endpoint, retries, send,
+    parse_endpoint, retries, send, token_retries,
 };
 use crate::properties::{Properties, bad_setting, environment};
 use crate::remote::{Listing, PageRequest};
@@ -81,7 +81,7 @@ fn credentials(
         bad_setting("Google credentials", "cannot be read as those of a service account or a user")
             .with_hint(Gcs::CREDENTIALS_HINT)
     };
-    let store = builder.with_bucket_name(bucket).with_retry(retries()).build().map_err(unusable)?;
+    let store = builder.with_bucket_name(bucket).with_retry(token_retries()).build().map_err(unusable)?;
     Ok(Some(store.credentials().clone()))
 }
 

@@ -21,7 +21,7 @@ use calve_core::{ErrorKind, Location, PortError};
 use futures::future::{BoxFuture, join_all};
 use futures::{FutureExt, TryStreamExt};
 use object_store::path::Path;
-use object_store::{BackoffConfig, ClientOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
 use reqwest::Url;
 use tokio::sync::Semaphore;
 
@@ -211,8 +211,15 @@ fn client_options(endpoint: Option<&Url>) -> ClientOptions {
         .with_read_timeout(Duration::from_secs(30))
 }
 
-/// Enough for a stale connection. Callers do the patient retrying, and a dead endpoint must fail fast.
+/// The retry policy is above the clients, which must add none of their own.
 fn retries() -> RetryConfig {
-    let backoff = BackoffConfig { init_backoff: Duration::from_millis(50), ..BackoffConfig::default() };
+    RetryConfig { max_retries: 0, ..RetryConfig::default() }
+}
+
+/// For a cloud's token server. Its failure means that there are no credentials, which the policy does not wait for.
+#[cfg(any(feature = "azure", feature = "gcs"))]
+fn token_retries() -> RetryConfig {
+    let backoff =
+        object_store::BackoffConfig { init_backoff: Duration::from_millis(50), ..Default::default() };
     RetryConfig { backoff, max_retries: 2, retry_timeout: Duration::from_secs(2) }
 }

@@ -47,8 +47,10 @@ impl AwsKms {
 impl KeyUnwrapper for AwsKms {
     async fn unwrap_key(&self, master_key_id: &str, wrapped: &[u8]) -> Result<Vec<u8>, PortError> {
         let subject = format!("KMS key {master_key_id}");
-        let unanswered =
-            |error: reqwest::Error| PortError::new(ErrorKind::Transient, &subject, causes(&error));
+        let unanswered = |error: reqwest::Error| {
+            let failure = PortError::new(ErrorKind::Transient, &subject, causes(&error));
+            if error.is_connect() { calve_retry::unreachable(failure) } else { failure }
+        };
         let (session, client, endpoint) = self.connection.get_or_try_init(|| self.connect()).await?;
         let algorithm = Properties(&self.properties).get("kms.encryption-algorithm-spec");
         let body = json!({

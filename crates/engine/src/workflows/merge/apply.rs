@@ -100,7 +100,7 @@ impl MergePlan {
             .services
             .runtime
             .resolve(self.head.as_ref().and_then(Snapshot::manifest_list).unwrap_or_default());
-        match self.services.files.deleter.check_allowed(&list).await {
+        match self.services.runtime.retrying(|| self.services.files.deleter.check_allowed(&list)).await {
             Err(error) if error.kind() == ErrorKind::Refused => Err(error.into()),
             _ => Ok(()),
         }

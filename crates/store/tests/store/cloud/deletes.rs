@@ -85,15 +85,12 @@ async fn h26_single_deletes_stop_once_throttled() {
 }
 
 #[tokio::test]
-async fn a_delete_outlasts_stale_connections_but_not_a_store_that_never_answers() {
-    let hang_up = String::new;
+async fn a_batch_is_sent_once_and_its_retries_are_left_to_the_caller() {
     for root in [S3, GCS, AZURE] {
-        let deleted = ok("<DeleteResult><Deleted><Key>k</Key></Deleted></DeleteResult>");
-        let server = Server::scripted([hang_up(), hang_up(), deleted]).await;
-        assert_eq!(delete(&server, root, &["k"]).await, [Ok(())], "{root}");
-
-        let server = Server::scripted([hang_up()]).await;
-        assert_eq!(delete(&server, root, &["k"]).await, [Err(Transient)], "{root}");
-        assert_eq!(server.requests().len(), 3, "{root}");
+        let server = Server::scripted([String::new()]).await;
+        let batch = delete_batch([format!("{root}k")]);
+        let outcomes = server.patient_storage().delete(&batch).await;
+        assert_eq!(Vec::from_iter(outcomes.into_iter().map(kind)), [Err(Transient)], "{root}");
+        assert_eq!(server.requests().len(), 1, "{root}");
     }
 }

@@ -53,7 +53,8 @@ async fn a_dead_endpoint_is_named() {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let address = socket.local_addr().unwrap();
-    let storage = Storage::new(properties(&format!("http://{address}"), &[])).unwrap();
+    let storage =
+        Storage::new(properties(&format!("http://{address}"), &[("retry.total-timeout-ms", "")])).unwrap();
     for root in [S3, GCS, AZURE] {
         let error = storage.remove(&format!("{root}k")).await.unwrap_err();
         assert!(error.message().starts_with(&format!("cannot connect to {address}")), "{error}");
@@ -78,7 +79,11 @@ async fn h20_a_create_tells_a_certain_outcome_from_a_doubtful_one() {
     ];
     for (replies, expected) in cases {
         let server = Server::scripted(replies.clone()).await;
-        assert_eq!(kind(server.storage().create("s3://bucket/k", "ours").await), expected, "{replies:?}");
+        assert_eq!(
+            kind(server.patient_storage().create("s3://bucket/k", "ours").await),
+            expected,
+            "{replies:?}"
+        );
         assert!(server.requests()[0].contains("if-none-match: *"));
     }
 }

@@ -40,7 +40,7 @@ async fn h08_azure_s_folders_are_no_files() {
 async fn a_broken_page_is_fetched_again_and_only_when_polled() {
     let broken = page(&["t/b"], "").replace("</ListBucketResult>", "");
     let server = Server::scripted([page(&["t/a"], MORE), broken, page(&["t/b"], "")]).await;
-    let storage = server.storage();
+    let storage = server.patient_storage();
     let mut pages = storage.list("s3://bucket/t/");
     pages.try_next().await.unwrap();
     assert_eq!(server.requests().len(), 1);

@@ -3,6 +3,7 @@
 mod deletes;
 mod files;
 mod listing;
+mod retries;
 mod secrets;
 mod vended;
 
@@ -59,6 +60,11 @@ impl Server {
     fn storage(&self) -> Storage {
         Storage::new(properties(&self.url, &[])).unwrap()
     }
+
+    /// With the default retries, where [`storage`](Self::storage) has none.
+    fn patient_storage(&self) -> Storage {
+        Storage::new(properties(&self.url, &[("retry.total-timeout-ms", "")])).unwrap()
+    }
 }
 
 /// Dummy keys for every cloud, at one endpoint.
@@ -71,6 +77,7 @@ fn properties(url: &str, extra: &[(&str, &str)]) -> BTreeMap<String, String> {
         ("client.region", "us-east-1"),
         ("gcs.oauth2.token", "hunter2"),
         ("adls.sas-token", "sig=hunter2"),
+        ("retry.total-timeout-ms", "0"),
     ];
     endpoints
         .iter()

@@ -1,0 +1,42 @@
+//! Ending the waits inside a call, without abandoning a request that is in flight.
+//!
+//! One catalog serves many tables, each with a signal of its own, and ports take no signal. So the signal is set
+//! for the thread while the call is polled.
+
+use std::cell::RefCell;
+use std::pin::pin;
+
+use futures::channel::oneshot;
+use futures::future::{self, Either, Shared};
+
+/// It is given by dropping its sender.
+pub type Signal = Shared<oneshot::Receiver<()>>;
+
+thread_local! {
+    static SIGNAL: RefCell<Option<Signal>> = const { RefCell::new(None) };
+}
+
+/// Puts back the signal of the enclosing call, also after a panic.
+struct Restore(Option<Signal>);
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        SIGNAL.set(self.0.take());
+    }
+}
+
+/// Runs `call`. Once `signal` is given, each request in it that fails gives up instead of waiting.
+pub async fn ending_waits_on<T>(signal: &Signal, call: impl Future<Output = T>) -> T {
+    let mut call = pin!(call);
+    future::poll_fn(|context| {
+        let _restore = Restore(SIGNAL.replace(Some(signal.clone())));
+        call.as_mut().poll(context)
+    })
+    .await
+}
+
+/// Whether `sleep` ended before the signal.
+pub(crate) async fn outlasts(sleep: impl Future<Output = ()>) -> bool {
+    let signal = SIGNAL.with_borrow(Clone::clone).map_or(Either::Right(future::pending()), Either::Left);
+    matches!(future::select(signal, pin!(sleep)).await, Either::Right(_))
+}
