@@ -6,13 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use calve_avro::{AvroReader, AvroWriter};
-use calve_catalog::{OpenedTable, Settings, TableName, internal};
-use calve_core::fleet::Budget;
+use calve_catalog::{Namespace, OpenedTable, Settings, TableName, internal};
+use calve_core::fleet::{Budget, TablePattern};
 use calve_core::{
     ErrorKind, IgnoredTables, ListedTable, Location, ManifestReader, PathMap, PathRules, PortError,
     TableListing, TableMetadata, async_trait,
 };
 use calve_engine::{Error, Table, Warehouse};
+use calve_store::internal::is_in_table_bucket;
 
 use crate::cluster::{Executors, WithCredentials};
 
@@ -141,7 +142,23 @@ impl Warehouse for Catalog {
     }
 
     async fn list_tables(&self) -> Result<TableListing, Error> {
-        Ok(internal::listing(&self.catalog, None).await?)
+        self.list_tables_for(&[]).await
+    }
+
+    async fn list_tables_for(&self, patterns: &[TablePattern]) -> Result<TableListing, Error> {
+        let namespaces = Vec::from_iter(patterns.iter().filter_map(namespace_of));
+        let mut listing = internal::listing(&self.catalog, &namespaces).await?;
+        // A user may have rights on a table without the right to list its namespace.
+        for name in patterns.iter().map(TablePattern::as_str).filter(|name| !name.contains(WILDCARDS)) {
+            let Ok(table) = TableName::parse(name) else { continue };
+            let all = format!("{}.*", table.namespace());
+            if listing.failures.iter().any(|(it, error)| *it == all && error.kind() == ErrorKind::Denied)
+                && listing.tables.iter().all(|listed| listed.name != name)
+            {
+                listing.tables.push(ListedTable::new(name));
+            }
+        }
+        Ok(listing)
     }
 
     async fn locate_table(&self, table: &ListedTable) -> Result<TableMetadata, Error> {
@@ -152,6 +169,15 @@ impl Warehouse for Catalog {
         let options = OpenOptions { concurrency: Some(share.concurrency), ..self.options.clone() };
         options.wire(self.catalog.open(&TableName::parse(name)?).await?)
     }
+}
+
+const WILDCARDS: [char; 3] = ['*', '?', '['];
+
+/// The namespace that a pattern spells out before its first wildcard.
+fn namespace_of(pattern: &TablePattern) -> Option<Namespace> {
+    let plain = pattern.as_str().split(WILDCARDS).next()?;
+    let table = TableName::parse(plain).or_else(|_| TableName::parse(&format!("{plain}any"))).ok()?;
+    Some(table.namespace().clone())
 }
 
 impl OpenOptions {
@@ -179,34 +205,44 @@ impl OpenOptions {
 
     fn wire(&self, opened: OpenedTable) -> Result<(Table, TableMetadata), Error> {
         let (source, reader) = (internal::unmoved_source(&opened), reader(&opened)?);
-        let OpenedTable { committer, storage, metadata, .. } = opened;
-        let journal = internal::table_journal(&metadata, &storage, &self.paths);
+        let OpenedTable { committer, refusal, storage, metadata, .. } = opened;
+        let location = self.paths.map.resolve(metadata.location()).into_owned();
+        let of_s3_tables = is_in_table_bucket(&location).then(|| s3_tables_refusal(&location));
+        // A journal is read by listing it, and calve can never have written one there.
+        let journal =
+            of_s3_tables.is_none().then(|| internal::table_journal(&metadata, &storage, &self.paths));
         let concurrency = self.concurrency.unwrap_or(Table::DEFAULT_CONCURRENCY);
         let writer = AvroWriter::new(storage.clone()).with_concurrency(concurrency);
-        let cluster = self.executors.clone().map(|executors| {
-            let location = self.paths.map.resolve(metadata.location()).into_owned();
-            Arc::new(WithCredentials { executors, storage: storage.clone(), location })
-        });
+        let cluster = self
+            .executors
+            .clone()
+            .map(|executors| Arc::new(WithCredentials { executors, storage: storage.clone(), location }));
         let retries = calve_store::internal::retries(&storage);
         let storage = Arc::new(storage);
         let table = Table::new(source, reader, storage.clone())
             .ignoring(&self.ignored)
-            .with_journal(journal)
             .with_lister(storage)
             .with_writer(Arc::new(writer))
             .with_path_rules(self.paths.clone())
             .with_concurrency(concurrency)
             .with_memory_limit(self.memory_limit.unwrap_or(Table::DEFAULT_MEMORY_LIMIT));
+        let table = journal.into_iter().fold(table, Table::with_journal);
         let table = calve_engine::internal::with_retries(table, retries);
         let table = cluster
             .into_iter()
             .fold(table, |table, cluster| calve_engine::internal::with_cluster(table, cluster));
-        let table = match committer {
-            Some(committer) => table.with_committer(committer),
-            None => table.read_only(),
+        let table = match (of_s3_tables.or(refusal), committer) {
+            (Some(refusal), _) => table.refusing_changes(refusal),
+            (None, None) => table.read_only(),
+            (None, Some(committer)) => table.with_committer(committer),
         };
         Ok((table, metadata))
     }
+}
+
+fn s3_tables_refusal(location: &str) -> PortError {
+    PortError::new(ErrorKind::Refused, location, "S3 Tables maintains this table itself, and lets no client delete files")
+        .with_hint("Set up its snapshot management and compaction, with `aws s3tables put-table-maintenance-configuration`.")
 }
 
 pub(crate) fn reader(opened: &OpenedTable) -> Result<Arc<dyn ManifestReader>, PortError> {

@@ -17,8 +17,11 @@ impl Siblings for OtherTables {
     }
 
     async fn list(&self) -> Result<TableListing, PortError> {
-        let mut listing =
-            calve_catalog::internal::listing(&self.catalog.catalog, Some(self.table.namespace())).await?;
+        let mut listing = calve_catalog::internal::listing(
+            &self.catalog.catalog,
+            std::slice::from_ref(self.table.namespace()),
+        )
+        .await?;
         // Some catalogs fold the case of names, so the table may be listed in another.
         let own = self.table.to_string();
         let names = || listing.tables.iter().map(|table| &table.name);

@@ -26,18 +26,21 @@ pub(crate) trait Backend: Send + Sync {
 
     async fn tables(&self, namespace: &Namespace) -> Result<Vec<ListedTable>, PortError>;
 
-    /// The namespaces that could be found, and those whose children could not be listed.
-    async fn reachable_namespaces(&self) -> (Vec<Namespace>, Vec<(Namespace, PortError)>) {
+    /// The namespaces that could be found, and those whose children could not be listed. `known` ones count
+    /// as found where a namespace above them cannot be listed.
+    async fn reachable_namespaces(
+        &self,
+        known: &[Namespace],
+    ) -> (Vec<Namespace>, Vec<(Namespace, PortError)>) {
         match self.namespaces().await {
             Ok(namespaces) => (namespaces, Vec::new()),
-            Err(error) => (Vec::new(), vec![(Namespace::default(), error)]),
+            Err(error) => (known.to_vec(), vec![(Namespace::default(), error)]),
         }
     }
 
-    /// See [`Catalog::listing`].
-    async fn listing(&self, known: Option<&Namespace>) -> Result<TableListing, PortError> {
-        let (mut namespaces, mut failures) = self.reachable_namespaces().await;
-        namespaces.extend(known.filter(|_| !failures.is_empty()).cloned());
+    /// See [`listing`](crate::internal::listing).
+    async fn listing(&self, known: &[Namespace]) -> Result<TableListing, PortError> {
+        let (namespaces, mut failures) = self.reachable_namespaces(known).await;
         let list = |namespace: Namespace| async move { (self.tables(&namespace).await, namespace) };
         let mut answers = stream::iter(in_order(namespaces)).map(list).buffer_unordered(LISTING_CONCURRENCY);
         let mut listing = TableListing::default();
@@ -50,6 +53,7 @@ pub(crate) trait Backend: Send + Sync {
             }
         }
         failures.sort_by(|a, b| a.0.cmp(&b.0));
+        failures.dedup_by(|a, b| a.0 == b.0 && a.1.kind() == b.1.kind());
         let pattern = |it: Namespace| if it.levels().is_empty() { "*".into() } else { format!("{it}.*") };
         listing.failures =
             failures.into_iter().map(|(namespace, error)| (pattern(namespace), error)).collect();
@@ -108,7 +112,7 @@ impl Catalog {
 
     /// The Iceberg tables of all namespaces, in order.
     pub async fn all_tables(&self) -> Result<Vec<TableName>, PortError> {
-        let listing = self.0.listing(None).await?;
+        let listing = self.0.listing(&[]).await?;
         listing.failures.into_iter().next().map_or_else(|| names(&listing.tables), |(_, error)| Err(error))
     }
 }

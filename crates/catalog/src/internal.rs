@@ -6,8 +6,8 @@ use crate::codec::{MAX_METADATA_BYTES, inflate};
 pub use crate::journal::{table_journal, unmoved_source};
 use crate::{Catalog, Namespace, TableName};
 
-/// The Iceberg tables of all namespaces that can be listed. `known` is tried even if its parent cannot be.
-pub async fn listing(catalog: &Catalog, known: Option<&Namespace>) -> Result<TableListing, PortError> {
+/// The Iceberg tables of all namespaces that can be listed. `known` ones are tried even if their parents cannot be.
+pub async fn listing(catalog: &Catalog, known: &[Namespace]) -> Result<TableListing, PortError> {
     let mut listing = catalog.0.listing(known).await?;
     listing
         .tables

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use calve_core::{Committer, MetadataSource, PathMap, TableMetadata};
+use calve_core::{Committer, MetadataSource, PathMap, PortError, TableMetadata};
 use calve_store::Storage;
 
 pub(crate) type Properties = BTreeMap<String, String>;
@@ -37,8 +37,10 @@ impl fmt::Debug for Settings {
 pub struct OpenedTable {
     /// Loads its current state.
     pub source: Arc<dyn MetadataSource>,
-    /// Changes it. A bare metadata file has none.
+    /// Changes it. A bare metadata file has none, and nor has a read-only catalog.
     pub committer: Option<Arc<dyn Committer>>,
+    /// Why neither the table nor its files may be changed, if its catalog says so.
+    pub refusal: Option<PortError>,
     /// Reaches its files.
     pub storage: Storage,
     /// The merged catalog and storage properties. They may hold secrets.
@@ -55,7 +57,7 @@ impl OpenedTable {
         metadata: TableMetadata,
     ) -> Self {
         let table = Arc::new(table);
-        Self { source: table.clone(), committer: Some(table), storage, properties, metadata }
+        Self { source: table.clone(), committer: Some(table), refusal: None, storage, properties, metadata }
     }
 }
 

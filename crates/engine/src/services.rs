@@ -9,6 +9,7 @@ use calve_core::{
     Committer, IgnoredTables, ListedTable, ManifestWriter, PortError, Refusal, Siblings, SnapshotRoot,
 };
 
+use crate::Error;
 use crate::executor::Executor;
 use crate::files::Files;
 use crate::journal::Intents;
@@ -26,6 +27,8 @@ pub(crate) struct Services {
     pub(crate) committer: Option<Arc<dyn Committer>>,
     pub(crate) writer: Option<Arc<dyn ManifestWriter>>,
     pub(crate) is_read_only: bool,
+    /// Why the catalog or the store allows no change.
+    pub(crate) refusal: Option<PortError>,
 }
 
 /// The other tables of the catalog.
@@ -62,12 +65,17 @@ impl Survey {
 }
 
 impl Services {
-    pub(crate) fn check_writable(&self) -> Result<(), Refusal> {
-        if self.is_read_only { Err(Refusal::ReadOnly) } else { Ok(()) }
+    pub(crate) fn check_writable(&self) -> Result<(), Error> {
+        match &self.refusal {
+            Some(refusal) => Err(refusal.clone().into()),
+            None if self.is_read_only => Err(Refusal::ReadOnly.into()),
+            None => Ok(()),
+        }
     }
 
-    pub(crate) fn committer(&self) -> Result<Arc<dyn Committer>, Refusal> {
-        self.check_writable().and(self.committer.clone().ok_or(Refusal::ReadOnly))
+    pub(crate) fn committer(&self) -> Result<Arc<dyn Committer>, Error> {
+        self.check_writable()?;
+        Ok(self.committer.clone().ok_or(Refusal::ReadOnly)?)
     }
 
     /// The run's settings, for a planner.

@@ -1,8 +1,10 @@
 //! What only calve's own crates use. It may change in any release.
 
 pub use crate::handover::{hand_over, take_over};
+pub use crate::listing::is_in_table_bucket;
 pub use crate::properties::{STORAGE_PROPERTIES, is_storage_property};
 pub use crate::storage::{read_blocking, retries, with_retries};
+pub use crate::vended::has_identity;
 
 /// AWS credentials and request signing.
 #[cfg(feature = "aws")]

@@ -83,8 +83,19 @@ impl Storage {
     }
 
     async fn page(&self, request: &PageRequest) -> Result<Listing, PortError> {
+        if is_in_table_bucket(&request.prefix) {
+            let error = PortError::new(ErrorKind::Denied, &request.prefix, "S3 Tables does not list files");
+            return Err(
+                error.with_hint("Name the table through its catalog. S3 Tables removes orphans itself.")
+            );
+        }
         self.router.call(&request.prefix, |remote| async move { remote.list(request).await }).await
     }
+}
+
+/// Whether `path` belongs to S3 Tables, which neither lists nor deletes files.
+pub fn is_in_table_bucket(path: &str) -> bool {
+    kind(path) == Some(Kind::S3) && Location::parse(path).authority.ends_with("--table-s3")
 }
 
 fn in_order(page: ListPage, prefix: &str, last: &mut String) -> Result<ListPage, PortError> {

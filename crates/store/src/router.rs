@@ -11,6 +11,7 @@ use tokio::sync::OnceCell;
 use crate::mount::Mount;
 use crate::properties::Properties;
 use crate::remote::{self, Kind, Remote};
+use crate::vended::{renewed, serving};
 use crate::{Grant, VendedCredentials};
 
 /// How long before its expiry a grant is renewed, unless that is more than half of its life.
@@ -199,7 +200,11 @@ impl Router {
             None => Ok(Vec::new()),
         };
         let grants = match (grants, &*slot) {
-            (Ok(grants), _) => grants,
+            (Ok(grants), None) => grants,
+            (Ok(grants), Some(current)) => {
+                let now_ms = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+                renewed(&current.grants, grants, now_ms.try_into().unwrap_or(i64::MAX))
+            }
             // The catalog may be back before the credentials lapse.
             (Err(error), Some(current))
                 if !after_denial && expiry(&current.grants).is_some_and(|at| now < at) =>
@@ -252,9 +257,7 @@ impl Router {
 impl Generation {
     fn route<'a>(&self, path: &'a str) -> Route<'a> {
         let location = Location::parse(path);
-        let covering = self.grants.iter().enumerate().filter(|(_, grant)| grant.covers(path));
-        let longest = covering.max_by_key(|(_, grant)| grant.prefix.len());
-        (location.scheme, location.authority, longest.map(|(index, _)| index))
+        (location.scheme, location.authority, serving(&self.grants, path))
     }
 }
 

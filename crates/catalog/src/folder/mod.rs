@@ -35,7 +35,7 @@ pub async fn open_path(path: &str, settings: &Settings) -> Result<OpenedTable, P
     if versions::stem(&path).is_some() || path.ends_with(".json") {
         let metadata = read_found(&files, &path, None).await?;
         let source = Arc::new(BareFile(metadata.clone(), files));
-        return Ok(OpenedTable { source, committer: None, storage, properties, metadata });
+        return Ok(OpenedTable { source, committer: None, refusal: None, storage, properties, metadata });
     }
     let (table, metadata) = table::FolderTable::open(files, &path).await?;
     Ok(OpenedTable::new(table, storage, properties, metadata))

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use calve_core::{ErrorKind, PortError};
 use reqwest::Url;
-use reqwest::header::HeaderValue;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
@@ -26,11 +26,15 @@ pub(super) struct Auth {
 struct OAuth {
     server: Url,
     form: Vec<(&'static str, String)>,
+    headers: HeaderMap,
     secret: String,
+    /// For a token that comes without its own.
+    life: Option<Duration>,
 }
 
 impl Auth {
-    pub(super) fn new(base: &Url, properties: &Properties) -> Result<Self, PortError> {
+    /// `headers` are those of the catalog's requests.
+    pub(super) fn new(base: &Url, headers: &HeaderMap, properties: &Properties) -> Result<Self, PortError> {
         let get = |keys: &[&str]| {
             // pyiceberg's file has `client_id` where its variables have `client-id`.
             let find = |key: &&str| properties.get(*key).or_else(|| properties.get(&key.replace('-', "_")));
@@ -46,11 +50,11 @@ impl Auth {
                     let hint = "Set auth.basic.username and auth.basic.password.";
                     config("auth.type", "basic authentication needs a name and a password", hint)
                 })?;
-                (Some(header("Basic", &BASE64_STANDARD.encode(format!("{name}:{password}")))?), None)
+                (Some(basic(&name, &password)?), None)
             }
             "" | "oauth2" | "legacyoauth2" | "sigv4" => {
                 let token = get(&["token"]).map(|token| header("Bearer", &token)).transpose()?;
-                (token, OAuth::new(base, get)?)
+                (token, OAuth::new(base, headers, get)?)
             }
             other => {
                 let message = format!("authentication of type {other:?} is not supported");
@@ -86,35 +90,57 @@ impl Auth {
 }
 
 impl OAuth {
-    fn new(base: &Url, get: impl Fn(&[&str]) -> Option<String>) -> Result<Option<Self>, PortError> {
-        let (id, secret) = match (get(&["auth.oauth2.client-secret"]), get(&["credential"])) {
-            (Some(secret), _) => (get(&["auth.oauth2.client-id"]), secret),
-            (None, Some(credential)) => match credential.split_once(':') {
-                Some((id, secret)) => (Some(id.to_owned()), secret.to_owned()),
-                None => (None, credential),
-            },
-            (None, None) => return Ok(None),
-        };
+    fn new(
+        base: &Url,
+        headers: &HeaderMap,
+        get: impl Fn(&[&str]) -> Option<String>,
+    ) -> Result<Option<Self>, PortError> {
+        let (secret, credential) = (get(&["auth.oauth2.client-secret"]), get(&["credential"]));
+        let Some(given) = secret.as_ref().or(credential.as_ref()) else { return Ok(None) };
         let server = get(&["auth.oauth2.token-url", "oauth2-server-uri"]);
         let server = match server.as_deref().unwrap_or("v1/oauth/tokens") {
             absolute if absolute.contains("://") => absolute.to_owned(),
             relative => format!("{}/{}", http::shown(base), relative.trim_start_matches('/')),
         };
-        let fields = [
-            ("grant_type", Some("client_credentials".to_owned())),
-            ("client_id", id),
-            ("client_secret", Some(secret.clone())),
-            ("scope", get(&["auth.oauth2.scope", "scope"]).or(Some("catalog".to_owned()))),
-            ("audience", get(&["audience"])),
-            ("resource", get(&["resource"])),
-        ];
+        let (server, mut headers) = (http::url("oauth2-server-uri", &server)?, headers.clone());
+        headers.remove(CONTENT_TYPE);
+        let mut fields = vec![("grant_type", Some("client_credentials".to_owned()))];
+        let secret = if secret.is_some() {
+            // pyiceberg's `auth.type: oauth2`, which shows the catalog's headers to no other server.
+            if server.origin() != base.origin() {
+                headers.clear();
+            }
+            headers
+                .insert(AUTHORIZATION, basic(&get(&["auth.oauth2.client-id"]).unwrap_or_default(), given)?);
+            fields.push(("scope", get(&["auth.oauth2.scope"])));
+            given.as_str()
+        } else {
+            let (id, secret) =
+                given.split_once(':').map_or((None, &**given), |(id, secret)| (Some(id), secret));
+            fields.extend([
+                ("client_id", id.map(str::to_owned)),
+                ("client_secret", Some(secret.to_owned())),
+                ("scope", get(&["auth.oauth2.scope", "scope"]).or(Some("catalog".to_owned()))),
+                ("audience", get(&["audience"])),
+                ("resource", get(&["resource"])),
+            ]);
+            secret
+        };
         let form = fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-        Ok(Some(Self { server: http::url("oauth2-server-uri", &server)?, form, secret }))
+        let life = get(&["auth.oauth2.expires-in"]).and_then(|seconds| seconds.trim().parse().ok());
+        Ok(Some(Self {
+            server,
+            form,
+            headers,
+            secret: secret.to_owned(),
+            life: life.map(Duration::from_secs),
+        }))
     }
 
     async fn fetch(&self, client: &http::Client) -> Result<(HeaderValue, Option<Instant>), PortError> {
         let subject = http::shown(&self.server);
-        let (asked_at, request) = (Instant::now(), client.post(self.server.clone()).form(&self.form).build());
+        let asked_at = Instant::now();
+        let request = client.post(self.server.clone()).headers(self.headers.clone()).form(&self.form).build();
         let request = request.map_err(|error| config(&subject, error.without_url(), "Check the address."))?;
         let mut reply = http::send(client, request).await.map_err(|failure| failure.error)?;
         let answer: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
@@ -123,20 +149,28 @@ impl OAuth {
             let said = said.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join(": ");
             reply.secrets.add(&self.secret);
             let kind = if is_passing(reply.status) { ErrorKind::Transient } else { ErrorKind::Denied };
+            let hint = match self.form.iter().any(|(name, _)| *name == "client_secret") {
+                _ if kind == ErrorKind::Transient => "Try again later.",
+                true => "Check `credential`, `scope` and `oauth2-server-uri`.",
+                false => "Check `client_id`, `client_secret`, `scope` and `token_url` under `auth.oauth2`.",
+            };
             let message = format!("no token was issued ({}) {}", reply.status, reply.quote(&said));
-            return Err(reply
-                .error(kind, &subject, message.trim_end())
-                .with_hint("Check `credential`, `scope` and `oauth2-server-uri`."));
+            return Err(reply.error(kind, &subject, message.trim_end()).with_hint(hint));
         };
         let seconds = &answer["expires_in"];
         let life = seconds.as_u64().or_else(|| seconds.as_str()?.parse().ok()).map(Duration::from_secs);
-        let renew_at = life.and_then(|life| asked_at.checked_add(life - RENEW_AHEAD.min(life / 2)));
+        let renew_at =
+            life.or(self.life).and_then(|life| asked_at.checked_add(life - RENEW_AHEAD.min(life / 2)));
         Ok((header("Bearer", token)?, renew_at))
     }
 }
 
 fn is_passing(status: reqwest::StatusCode) -> bool {
     status.is_server_error() || status.as_u16() == 429
+}
+
+fn basic(name: &str, password: &str) -> Result<HeaderValue, PortError> {
+    header("Basic", &BASE64_STANDARD.encode(format!("{name}:{password}")))
 }
 
 pub(super) fn header(scheme: &str, secret: &str) -> Result<HeaderValue, PortError> {

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::auth::Auth;
+use super::endpoints::Endpoints;
 use super::signer::Signer;
 use super::status::{is_unclear, may_pass, status_error};
 use crate::config::own_branching;
@@ -33,6 +34,7 @@ pub(super) struct Client {
     signer: Option<Signer>,
     /// The server's defaults, then the user's settings, then the server's overrides.
     pub(super) properties: Properties,
+    pub(super) endpoints: Endpoints,
     /// How long the server remembers an `Idempotency-Key`, if it does.
     key_lifetime: Option<Duration>,
     /// Set once the server has shown that it takes one snapshot id per update.
@@ -51,6 +53,7 @@ pub(super) enum Posted {
 struct ServerConfig {
     defaults: Option<Map<String, Value>>,
     overrides: Option<Map<String, Value>>,
+    endpoints: Option<Vec<String>>,
     idempotency_key_lifetime: Option<String>,
 }
 
@@ -79,6 +82,7 @@ impl Client {
         properties.extend(overrides);
         let mut client = Self::new(first.http, first.retries, base, properties).await?;
         client.auth.inherit(first.auth);
+        client.endpoints = Endpoints::new(server.endpoints.unwrap_or_default());
         client.key_lifetime = server.idempotency_key_lifetime.and_then(|text| {
             let span: jiff::Span = text.parse().ok()?;
             span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
@@ -92,11 +96,13 @@ impl Client {
         base: Url,
         properties: Properties,
     ) -> Result<Self, PortError> {
+        let headers = headers(&properties)?;
         Ok(Self {
             http,
             retries,
-            headers: headers(&properties)?,
-            auth: Auth::new(&base, &properties)?,
+            auth: Auth::new(&base, &headers, &properties)?,
+            headers,
+            endpoints: Endpoints::default(),
             signer: Signer::new(&properties).await?,
             base,
             properties,

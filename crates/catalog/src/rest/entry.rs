@@ -3,16 +3,16 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use calve_core::{PortError, TableMetadata, async_trait};
-use calve_store::internal::is_storage_property;
+use calve_store::internal::{has_identity, is_storage_property};
 use calve_store::{Grant, VendedCredentials};
 use reqwest::header::HeaderValue;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::auth;
 use super::client::{Client, as_text, refuse_nessie};
 use super::status::{error_type, status_error, unless_forbidden};
+use super::{auth, endpoints};
 use crate::errors::{is_a_view, no_such_table};
 use crate::http::{self, Reply};
 use crate::table::Properties;
@@ -49,6 +49,13 @@ pub(super) struct Answer<'a> {
 struct Credential {
     prefix: String,
     config: Option<Map<String, Value>>,
+}
+
+impl Access {
+    /// Whether the table has its own value for the property `key`.
+    pub(super) fn sets(&self, key: &str) -> bool {
+        self.config.contains_key(key) || self.credentials.iter().any(|(_, own)| own.contains_key(key))
+    }
 }
 
 impl Answer<'_> {
@@ -114,7 +121,7 @@ impl Entry {
     async fn is_view(&self) -> bool {
         let path = self.client.table_path(&self.name).replacen("/tables/", "/views/", 1);
         let Ok(url) = self.client.resource(&path, &[]) else { return false };
-        self.client.get_optional(&url, None).await.is_some()
+        !self.client.endpoints.lacks(endpoints::VIEW) && self.client.get_optional(&url, None).await.is_some()
     }
 
     pub(super) fn error(&self, reply: &Reply) -> PortError {
@@ -135,18 +142,19 @@ impl Entry {
 
     /// New credentials in place of `old`: from their own resource where the server has it, else from a load.
     async fn renew(&self, old: Access) -> Result<Access, PortError> {
-        if !old.credentials.is_empty() {
+        // Only a load renews the keys in `config`, which also serve the paths that no prefix names.
+        let is_enough = !old.credentials.is_empty() && !has_identity(&old.config);
+        if is_enough && !self.client.endpoints.lacks(endpoints::CREDENTIALS) {
             let url =
                 self.client.resource(&format!("{}/credentials", self.client.table_path(&self.name)), &[])?;
             let reply = self.client.get_optional(&url, self.token().as_ref()).await;
             let answer =
                 reply.as_ref().and_then(|reply| serde_json::from_slice::<Answer<'_>>(&reply.body).ok());
             let credentials = answer.map(|mut answer| answer.credentials()).unwrap_or_default();
-            if !credentials.is_empty() {
-                // The keys in `config` are as old as the ones just replaced.
-                let mut config = old.config;
-                config.retain(|key, _| credentials.iter().all(|(_, new)| !new.contains_key(key)));
-                return Ok(Access { config, credentials });
+            let is_renewed =
+                |prefix: &str| credentials.iter().any(|(new, _)| prefix.starts_with(new.as_str()));
+            if old.credentials.iter().all(|(prefix, _)| is_renewed(prefix)) {
+                return Ok(Access { config: old.config, credentials });
             }
         }
         self.access(http::json(&self.name.to_string(), &self.fetch().await?.body)?)
@@ -156,15 +164,17 @@ impl Entry {
 /// Hands a table's storage the credentials that the catalog vends.
 pub(super) struct Vendor {
     entry: Arc<Entry>,
+    /// The catalog's own values for what the table sets too.
+    defaults: Properties,
     /// The latest answer, and whether it has been handed out.
     state: tokio::sync::Mutex<(Access, bool)>,
 }
 
 impl Vendor {
     /// `None` if the catalog has nothing to say about this table's storage.
-    pub(super) fn new(entry: Arc<Entry>, access: Access) -> Option<Self> {
+    pub(super) fn new(entry: Arc<Entry>, access: Access, defaults: Properties) -> Option<Self> {
         let is_empty = access.config.is_empty() && access.credentials.is_empty();
-        (!is_empty).then(|| Self { entry, state: (access, false).into() })
+        (!is_empty).then(|| Self { entry, defaults, state: (access, false).into() })
     }
 }
 
@@ -176,9 +186,11 @@ impl VendedCredentials for Vendor {
         if std::mem::replace(was_used, true) {
             *access = self.entry.renew(access.clone()).await?;
         }
-        let specific = access.credentials.iter().map(|(prefix, own)| {
-            Grant::new(prefix, access.config.clone().into_iter().chain(own.clone()).collect())
-        });
-        Ok([Grant::new("", access.config.clone())].into_iter().chain(specific).collect())
+        let grant = |prefix: &str, own: &Properties| {
+            let layers = [&self.defaults, &access.config, own].into_iter().flatten();
+            Grant::new(prefix, layers.map(|(key, value)| (key.clone(), value.clone())).collect())
+        };
+        let specific = access.credentials.iter().map(|(prefix, own)| grant(prefix, own));
+        Ok([grant("", &Properties::new())].into_iter().chain(specific).collect())
     }
 }

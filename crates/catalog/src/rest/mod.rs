@@ -2,6 +2,7 @@
 
 mod auth;
 mod client;
+mod endpoints;
 mod entry;
 mod signer;
 mod status;
@@ -23,7 +24,7 @@ use self::status::{status_error, unless_forbidden};
 use self::table::RestTable;
 use crate::catalog::{Backend, LISTING_CONCURRENCY};
 use crate::config::{CatalogConfig, given_properties};
-use crate::errors::missing;
+use crate::errors::{missing, refused};
 use crate::files::MetadataFiles;
 use crate::http::{self, Reply};
 use crate::table::Properties;
@@ -38,6 +39,8 @@ pub(crate) struct RestCatalog {
     client: Arc<Client>,
     /// The catalog's properties, and over them what the user has just typed.
     properties: Properties,
+    /// The keys of those whose value is the server's.
+    of_server: HashSet<String>,
     storage: Storage,
     path_map: PathMap,
 }
@@ -60,13 +63,13 @@ impl RestCatalog {
         let client = Arc::new(Client::connect(catalog.uri()?, &catalog.properties).await?);
         let mut properties = client.properties.clone();
         properties.extend(given_properties(settings));
-        // The user's word on deletes is the last. A server's `true` must not silence a table's `false`.
-        let of_server =
-            properties.remove(DELETE_ENABLED).filter(|value| !value.trim().eq_ignore_ascii_case("true"));
-        let deletes = catalog.properties.get(DELETE_ENABLED).cloned().or(of_server);
-        properties.extend(deletes.map(|value| (DELETE_ENABLED.to_owned(), value)));
+        // The user's word on deletes is the last.
+        properties
+            .extend(catalog.properties.get_key_value(DELETE_ENABLED).map(|(k, v)| (k.clone(), v.clone())));
+        let of_server = properties.iter().filter(|(key, value)| catalog.properties.get(*key) != Some(value));
+        let of_server = of_server.map(|(key, _)| key.clone()).collect();
         let storage = with_retries(properties.clone(), client.retries.clone())?;
-        Ok(Self { client, properties, storage, path_map: settings.path_map.clone() })
+        Ok(Self { client, properties, of_server, storage, path_map: settings.path_map.clone() })
     }
 
     /// All pages of a listing, or the answer that turned it down.
@@ -124,16 +127,38 @@ impl Backend for RestCatalog {
         let entry = Arc::new(Entry::new(self.client.clone(), table.clone()));
         let (metadata, access) = entry.load().await?;
 
-        let mut properties = access.config.clone();
-        properties.extend(self.properties.clone());
+        // A storage takes its own properties for the user's, and keeps some against a grant. So what the server
+        // says of all tables goes into the grant, below what it says of this one.
+        let (defaults, mut properties): (Properties, Properties) = self
+            .properties
+            .clone()
+            .into_iter()
+            .partition(|(key, _)| self.of_server.contains(key) && access.sets(key));
+        let storage = match defaults.is_empty() {
+            true => self.storage.clone(),
+            false => with_retries(properties.clone(), self.client.retries.clone())?,
+        };
+        for (key, value) in access.config.iter().chain(&defaults) {
+            properties.entry(key.clone()).or_insert_with(|| value.clone());
+        }
         // Tables without credentials of their own share the catalog's connections.
-        let storage = match Vendor::new(entry.clone(), access) {
-            Some(vendor) => self.storage.clone().with_vended(Arc::new(vendor)),
-            None => self.storage.clone(),
+        let storage = match Vendor::new(entry.clone(), access, defaults) {
+            Some(vendor) => storage.with_vended(Arc::new(vendor)),
+            None => storage,
         };
         let table = RestTable::new(entry, MetadataFiles::new(storage.clone(), &self.path_map));
         table.check(&metadata).await?;
-        Ok(OpenedTable::new(table, storage, properties, metadata))
+        let opened = OpenedTable::new(table, storage, properties, metadata);
+        if !self.client.endpoints.lacks(endpoints::COMMIT) {
+            return Ok(opened);
+        }
+        let message = "the catalog is read-only: its `endpoints` have none for commits";
+        let hint = "Maintain the table through the catalog or the engine that writes it.";
+        Ok(OpenedTable {
+            committer: None,
+            refusal: Some(refused(self.client.name(), message, hint)),
+            ..opened
+        })
     }
 
     async fn read(&self, table: &TableName) -> Result<TableMetadata, PortError> {
@@ -145,12 +170,16 @@ impl Backend for RestCatalog {
     }
 
     async fn namespaces(&self) -> Result<Vec<Namespace>, PortError> {
-        let (namespaces, failures) = self.reachable_namespaces().await;
+        let (namespaces, failures) = self.reachable_namespaces(&[]).await;
         failures.into_iter().next().map_or(Ok(namespaces), |(_, error)| Err(error))
     }
 
-    async fn reachable_namespaces(&self) -> (Vec<Namespace>, Vec<(Namespace, PortError)>) {
-        let (mut all, mut parents, mut failures) = (BTreeSet::new(), vec![Namespace::default()], Vec::new());
+    async fn reachable_namespaces(
+        &self,
+        known: &[Namespace],
+    ) -> (Vec<Namespace>, Vec<(Namespace, PortError)>) {
+        let (mut all, mut parents, mut failures) =
+            (BTreeSet::new(), vec![Namespace::default()], Vec::<(Namespace, _)>::new());
         for _ in 0..=MAX_LEVELS {
             let list = |parent: Namespace| async { (self.children(parent.clone()).await, parent) };
             let answers =
@@ -162,6 +191,14 @@ impl Backend for RestCatalog {
                     }
                     Err(error) => failures.push((parent, error)),
                 }
+            }
+            // A user may have rights on a namespace without the right to list its parent.
+            if parents.is_empty() {
+                let is_hidden = |it: &&Namespace| {
+                    failures.iter().any(|(above, _)| it.levels().starts_with(above.levels()))
+                };
+                parents
+                    .extend(known.iter().filter(is_hidden).filter(|it| all.insert((*it).clone())).cloned());
             }
         }
         let too_deep =

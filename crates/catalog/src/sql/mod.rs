@@ -162,7 +162,7 @@ impl Backend for SqlCatalog {
         Ok(listed(self.own_rows(sql, &[&namespace.levels().join(".")]).await?))
     }
 
-    async fn listing(&self, _: Option<&Namespace>) -> Result<TableListing, PortError> {
+    async fn listing(&self, _: &[Namespace]) -> Result<TableListing, PortError> {
         let mut listing = TableListing::default();
         listing.tables = listed(self.own_rows("SELECT * FROM iceberg_tables", &[]).await?);
         Ok(listing)

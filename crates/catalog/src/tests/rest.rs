@@ -231,3 +231,36 @@ async fn lists_nested_namespaces_page_by_page_under_the_prefix() {
     assert!(open("flat.nope").await.is_not_found());
     assert_eq!(open("flat.`..`").await.kind(), ErrorKind::Config);
 }
+
+#[tokio::test]
+async fn a_catalog_whose_endpoints_lack_commits_is_read_only() {
+    let load = "GET /v1/{prefix}/namespaces/{namespace}/tables/{table}";
+    for (endpoints, is_read_only) in [
+        (json!(null), false),
+        (json!([]), false),
+        (json!([load, "POST /v1/{prefix}/namespaces/{namespace}/tables/{table}"]), false),
+        (json!([load, "POST v1/namespaces/{ns}/tables/{name}/"]), false),
+        (json!([load, "POST /v1/{prefix}/namespaces/{namespace}/tables/{table}/metrics"]), true),
+    ] {
+        let (_server, table) = serve(json!({"endpoints": endpoints}), table_json("/wh/t", 3), |_| None).await;
+        assert_eq!([table.refusal.is_some(), table.committer.is_none()], [is_read_only; 2], "{endpoints}");
+    }
+}
+
+#[tokio::test]
+async fn each_request_outlasts_a_busy_catalog() {
+    let mut turns = [429, 503, HANG_UP, 200].into_iter().cycle();
+    let reply = answer(&table_json("/wh/t", 3));
+    let server = Server::start(move |_| (turns.next().unwrap(), reply.clone())).await;
+    open(&server.uri, &settings(&[])).await.unwrap();
+    assert_eq!([server.seen("config").len(), server.seen("tables").len()], [4, 4]);
+}
+
+#[tokio::test]
+async fn a_silent_catalog_is_given_up_on() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let uri = format!("http://{}", listener.local_addr().unwrap());
+    let settings = settings(&[("rest.client.socket-timeout-ms", "100"), ("retry.total-timeout-ms", "300")]);
+    let error = connect(&uri, &settings).await.unwrap_err();
+    assert_eq!((error.kind(), error.message()), (ErrorKind::Transient, "no answer for 0.1 s"));
+}

@@ -14,7 +14,10 @@ fn identities(requests: &[Seen]) -> Vec<&str> {
 async fn oauth_server(expires_in: u64, lapsed: &'static [&str]) -> Server {
     let mut issued = 0;
     Server::start(move |seen| match &*seen.line {
-        "POST /v1/oauth/tokens" if !seen.body.contains("client_secret=s%3Ac") => {
+        "POST /v1/oauth/tokens"
+            if !seen.body.contains("client_secret=s%3Ac")
+                && seen.header("authorization") != "Basic YW5uOnM6Yw==" =>
+        {
             (401, json!({"error": "invalid_client", "error_description": "hunter2 is wrong"}))
         }
         "POST /v1/oauth/tokens" => {
@@ -72,7 +75,8 @@ async fn a_server_that_echoes_the_request_shows_no_secret() {
     })
     .await;
     let basic = [("auth.type", "basic"), ("auth.basic.username", "ann"), ("auth.basic.password", "hunter2")];
-    let cases: [(&str, &[(&str, &str)]); 6] = [
+    let cases: [(&str, &[(&str, &str)]); 7] = [
+        (&server.uri, &[("auth.oauth2.client-id", "ann"), ("auth.oauth2.client-secret", "hunter2")]),
         (&server.uri, &[("token", "hunter2")]),
         (&server.uri, &[("credential", "ann:a/hunter2 +")]),
         (&server.uri, &[("header.X-Key", "hunter2")]),
@@ -173,4 +177,52 @@ async fn remote_signing_is_refused_by_name() {
     let settings = settings(&[("s3.endpoint", &server.uri)]);
     let error = open(&server.uri, &settings).await.unwrap().storage.read("s3://b/t/f").await.unwrap_err();
     assert!(error.to_string().contains("remote signing"), "{error}");
+}
+
+#[tokio::test]
+async fn the_catalogs_headers_reach_another_token_server_only_with_a_credential() {
+    let (catalog, issuer) = (oauth_server(3600, &[]).await, oauth_server(3600, &[]).await);
+    let url = format!("{}/v1/oauth/tokens", issuer.uri);
+    let common =
+        [("header.realm", "prod"), ("header.content-type", "text/plain"), ("oauth2-server-uri", &url)];
+    let oauth2 = [("auth.oauth2.client_id", "ann"), ("auth.oauth2.client_secret", "s:c")];
+    for (login, realm) in [(&[("credential", "ann:s:c")][..], "prod"), (&oauth2, "")] {
+        open(&catalog.uri, &settings(&[&common, login].concat())).await.unwrap();
+        let seen = issuer.seen("POST").pop().unwrap();
+        assert_eq!(
+            [seen.header("realm"), seen.header("content-type")],
+            [realm, "application/x-www-form-urlencoded"]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_tables_config_beats_the_catalogs_but_not_the_users_endpoint() {
+    let named = |name: &'static str| Server::start(move |_| (200, json!(name)));
+    let (of_catalog, of_table, of_user) = (named("catalog").await, named("table").await, named("user").await);
+    let own = json!({"s3.endpoint": of_table.uri, "s3.remote-signing-enabled": "false"});
+    for (layer, field, expected) in [
+        ("defaults", json!({"config": own}), ["table", "table"]),
+        ("overrides", json!({"config": own}), ["table", "table"]),
+        (
+            "overrides",
+            json!({"config": {"s3.remote-signing-enabled": "false"}, "storage-credentials": [{"prefix": "s3://b/t", "config": own}]}),
+            ["table", "catalog"],
+        ),
+    ] {
+        let mut reply = answer(&table_json("s3://b/t", 3));
+        reply[layer] = json!({"s3.endpoint": of_catalog.uri, "s3.remote-signing-enabled": "true"});
+        reply.as_object_mut().unwrap().extend(field.as_object().unwrap().clone());
+        let server = Server::start(move |_| (200, reply.clone())).await;
+        let answerers = async |settings: Settings| {
+            let storage = open(&server.uri, &settings).await.unwrap().storage;
+            let read =
+                async |path| serde_json::from_slice::<String>(&storage.read(path).await.unwrap()).unwrap();
+            [read("s3://b/t/f").await, read("s3://b/elsewhere").await]
+        };
+        let mut without_endpoint = settings(&[]);
+        without_endpoint.properties.remove("s3.endpoint");
+        assert_eq!(answerers(without_endpoint).await, expected);
+        assert_eq!(answerers(settings(&[("s3.endpoint", &of_user.uri)])).await, ["user", "user"]);
+    }
 }

@@ -62,6 +62,19 @@ impl<'a> Listing<'a> {
         folders
     }
 
+    /// The resolved paths of those recorded `files` that are not known to exist, for a store that cannot list.
+    pub fn files_to_ask<'f>(&self, files: impl IntoIterator<Item = FileRef<'f>>) -> Vec<String> {
+        let unknown = files.into_iter().filter(|file| matches!(self.find(file.path), ListingCheck::Absent));
+        unknown.map(|file| self.rules.map.resolve(file.path).into_owned()).collect()
+    }
+
+    /// Takes a file that exists, and whose size is unknown.
+    pub fn add_unsized(&mut self, path: &str) {
+        if let Some(key) = self.key(path) {
+            self.sizes[shard(key)].insert(key, UNSIZED);
+        }
+    }
+
     pub(super) fn find(&self, recorded: &str) -> ListingCheck {
         let Some(key) = self.key(&self.rules.map.resolve(recorded)) else { return ListingCheck::InOtherPass };
         match self.sizes[shard(key)].get(&key) {

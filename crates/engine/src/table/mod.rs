@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use calve_core::{
     Bounds, Clock, Committer, FileDeleter, FileLister, IgnoredTables, Journal, ManifestReader,
-    ManifestWriter, MetadataSource, PathRules, Siblings, TableMetadata,
+    ManifestWriter, MetadataSource, PathRules, PortError, Siblings, TableMetadata,
 };
 use calve_retry::Retries;
 pub use embedded::{clean_up, clean_up_with, unreferenced_files, unreferenced_files_with};
@@ -40,6 +40,7 @@ pub struct Table {
     writer: Option<Arc<dyn ManifestWriter>>,
     executor: Arc<dyn Executor>,
     is_read_only: bool,
+    refusal: Option<PortError>,
     saved_plan: Option<Arc<Bounds>>,
     ignored: IgnoredTables,
     first_state: Arc<Mutex<Option<TableMetadata>>>,
@@ -80,6 +81,7 @@ impl Table {
             writer: None,
             executor: Arc::new(Local),
             is_read_only: false,
+            refusal: None,
             saved_plan: None,
             ignored: IgnoredTables::default(),
             first_state: Arc::default(),
@@ -202,6 +204,17 @@ impl Table {
         self.is_read_only
     }
 
+    /// Fails every change with `refusal`, before anything is written. It is for a catalog or a store that takes none.
+    #[must_use]
+    pub fn refusing_changes(self, refusal: PortError) -> Self {
+        Self { refusal: Some(refusal), ..self }
+    }
+
+    /// See [`refusing_changes`](Self::refusing_changes).
+    pub fn refusal(&self) -> Option<&PortError> {
+        self.refusal.as_ref()
+    }
+
     /// The services for one run.
     fn services(&self) -> Services {
         let Self {
@@ -241,6 +254,7 @@ impl Table {
             committer,
             writer,
             is_read_only: self.is_read_only,
+            refusal: self.refusal.clone(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use async_trait::async_trait;
-use calve_core::fleet::{Budget, Policy};
+use calve_core::fleet::{Budget, Policy, TablePattern};
 use calve_core::{ListedTable, TableListing, TableMetadata};
 use calve_retry::Retries;
 
@@ -25,6 +25,13 @@ pub trait Warehouse: Sync {
     /// Like [`table_names`](Self::table_names), with whatever else the catalog's listing holds.
     async fn list_tables(&self) -> Result<TableListing, Error> {
         self.table_names().await.map(TableListing::of_names)
+    }
+
+    /// Like [`list_tables`](Self::list_tables). Where the catalog forbids a listing, the run's `patterns` show in
+    /// which namespaces to look all the same.
+    async fn list_tables_for(&self, patterns: &[TablePattern]) -> Result<TableListing, Error> {
+        let _ = patterns;
+        self.list_tables().await
     }
 
     /// Metadata that shows where a table has its files. It may leave snapshots out.
@@ -66,8 +73,8 @@ struct Opener<'a>(&'a dyn Warehouse, OnceLock<Retries>);
 
 #[async_trait]
 impl Tables for Opener<'_> {
-    async fn list(&self) -> Result<TableListing, Error> {
-        self.0.list_tables().await
+    async fn list(&self, patterns: &[TablePattern]) -> Result<TableListing, Error> {
+        self.0.list_tables_for(patterns).await
     }
 
     async fn locate(&self, table: &ListedTable) -> Result<TableMetadata, Error> {

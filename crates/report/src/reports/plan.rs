@@ -23,6 +23,9 @@ pub struct PlanReport {
     table: String,
     #[serde(skip)]
     is_read_only: bool,
+    /// Why the plan could not be applied.
+    #[serde(skip)]
+    refusal: Option<String>,
     #[serde(skip)]
     syntax: Syntax,
     /// The saved plan that was carried out.
@@ -63,16 +66,16 @@ pub(crate) struct Saved {
 
 impl PlanReport {
     pub(crate) fn new(
-        table: &str,
-        is_read_only: bool,
+        name: &str,
+        table: &calve::Table,
         workflow: Workflow,
         saved: Option<Saved>,
         syntax: Syntax,
     ) -> Self {
-        let table = table.to_owned();
         Self {
-            table,
-            is_read_only,
+            table: name.to_owned(),
+            is_read_only: table.is_read_only(),
+            refusal: table.refusal().map(|refusal| refusal.message().to_owned()),
             syntax,
             plan_file: None,
             workflow,
@@ -145,6 +148,9 @@ impl Report for PlanReport {
         text.gap();
         match (self.ending(), &self.saved) {
             (Ending::Applied(lines), _) => lines.into_iter().for_each(|line| text.line(line)),
+            _ if let Some(refusal) = &self.refusal => {
+                text.line(format!("Nothing changed, and calve cannot change this table: {refusal}."));
+            }
             _ if self.is_dry_run => text.line("Nothing changed. To delete, leave dry_run out and add --yes."),
             // Only the command applies a saved plan.
             (_, Some(Saved { saved_plan, flags })) => text.line(format!(

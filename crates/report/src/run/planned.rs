@@ -84,7 +84,7 @@ impl Planned {
             Plan::Merge(plan, branch) => Workflow::Merge(Merge::preview(plan, branch, syntax)),
         };
         self.garbage().try_for_each(|garbage| self.watcher.list_planned(garbage))?;
-        Ok(PlanReport::new(&self.name, self.table.is_read_only(), workflow, self.saved.clone(), syntax))
+        Ok(PlanReport::new(&self.name, &self.table, workflow, self.saved.clone(), syntax))
     }
 
     /// Carries the plan out.
@@ -109,6 +109,6 @@ impl Planned {
             }
         };
         self.watcher.finish_list(deferred.as_ref());
-        Ok(PlanReport::new(&self.name, self.table.is_read_only(), workflow, None, syntax))
+        Ok(PlanReport::new(&self.name, &self.table, workflow, None, syntax))
     }
 }

@@ -47,6 +47,9 @@ impl Session {
         let (table, metadata) = self.cancel.or(calve::load(name, &options)).await?;
         let table = frontend.adapt(table);
         frontend.detail(&format!("loaded {}", metadata.file()));
+        if let Some(refusal) = table.refusal().filter(|_| will_change) {
+            return Err(Error::from(refusal.clone()).into());
+        }
         if will_change && table.is_read_only() {
             return Err(Error::from(Refusal::ReadOnly).into());
         }

@@ -2,7 +2,7 @@ use calve_core::inspect::Verification;
 use calve_core::internal::{
     FilesBySnapshots, Listing, ManifestIndex, PendingCleanups, SnapshotOrder, SnapshotSet, Verifier,
 };
-use calve_core::{FileKind, FileLister, FileRef, PortError, TableMetadata};
+use calve_core::{ErrorKind, FileKind, FileLister, FileRef, PortError, TableMetadata};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Inspection;
@@ -45,10 +45,16 @@ impl Inspection<'_> {
                 Listing::new(&self.0.runtime.rules, pass),
                 FilesBySnapshots::new(&self.0.runtime.rules, pass),
             );
-            self.list_own_folders(lister, metadata, &mut listing).await?;
+            let can_list = match self.list_own_folders(lister, metadata, &mut listing).await {
+                Err(error) if error.kind() == ErrorKind::Denied => {
+                    tracing::warn!("asking for each file by itself, and checking no sizes: {error}");
+                    false
+                }
+                listed => listed.map(|()| true)?,
+            };
             for (at, root) in lineage.roots().iter().enumerate() {
                 let statistics = Vec::from_iter(root.statistics_files());
-                self.list_folders_of(lister, statistics.iter().copied(), &mut listing).await?;
+                self.look_for(lister, can_list, statistics.iter().copied(), &mut listing).await?;
                 statistics
                     .into_iter()
                     .for_each(|file| verifier.check_file(file, &SnapshotSet::of(at), &listing));
@@ -59,7 +65,7 @@ impl Inspection<'_> {
                 let listed = manifests[at];
                 match answer {
                     Ok(files) => {
-                        self.list_folders_of(lister, files.iter(), &mut listing).await?;
+                        self.look_for(lister, can_list, files.iter(), &mut listing).await?;
                         verifier.check_manifest(listed, &files, &listing, &mut census);
                     }
                     Err(error) => verifier.unreadable_manifest(listed, error)?,
@@ -90,12 +96,27 @@ impl Inspection<'_> {
         Ok(())
     }
 
-    fn list_folders_of<'a, 'f>(
-        &self,
+    /// Adds to `listing` those of `files` that exist.
+    fn look_for<'a, 'f>(
+        &'a self,
         lister: &'a dyn FileLister,
+        can_list: bool,
         files: impl Iterator<Item = FileRef<'f>>,
         listing: &'a mut Listing<'_>,
     ) -> futures::future::BoxFuture<'a, Result<(), PortError>> {
+        if !can_list {
+            let runtime = &self.0.runtime;
+            let ask = move |path: String| async move {
+                let exists = runtime.retrying(|| lister.file_exists(&path)).await;
+                exists.map(|exists| exists.then_some(path))
+            };
+            let answers =
+                stream::iter(listing.files_to_ask(files)).map(ask).buffer_unordered(runtime.concurrency);
+            return Box::pin(answers.try_for_each(move |found| {
+                found.inspect(|path| listing.add_unsized(path));
+                std::future::ready(Ok(()))
+            }));
+        }
         let folders = stream::iter(listing.folders_to_ask(files));
         let pages = folders
             .flat_map_unordered(self.0.runtime.concurrency, move |folder| list_folder(lister, &folder));

@@ -1,6 +1,6 @@
 use calve_core::inspect::{Explanation, Fate};
 use calve_core::internal::{Search, SnapshotOrder};
-use calve_core::{Cutoff, FileKind, OrphanOptions, PortError, Retention};
+use calve_core::{Cutoff, ErrorKind, FileKind, OrphanOptions, PortError, Retention};
 use futures::TryStreamExt;
 
 use super::Inspection;
@@ -45,9 +45,17 @@ impl Inspection<'_> {
     ) -> Result<(), Error> {
         let path = explanation.path.clone();
         let Some(folder) = path.rfind('/').map(|slash| &path[..=slash]) else { return Ok(()) };
-        let mut pages = list_folder(self.0.files.lister_for("why")?, folder);
+        let lister = self.0.files.lister_for("why")?;
+        let mut pages = list_folder(lister, folder);
         let file = loop {
-            let Some(page) = pages.try_next().await? else { return Ok(()) };
+            let page = match pages.try_next().await {
+                Err(error) if error.kind() == ErrorKind::Denied => {
+                    let exists = self.0.runtime.retrying(|| lister.file_exists(&path)).await;
+                    return if exists == Ok(false) { Ok(()) } else { Err(error.into()) };
+                }
+                page => page?,
+            };
+            let Some(page) = page else { return Ok(()) };
             if page.skipped.iter().any(|skipped| self.0.runtime.rules.is_same(skipped, &path)) {
                 explanation.fate = Fate::LeftAlone(None);
                 return Ok(());

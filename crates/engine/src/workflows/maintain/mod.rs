@@ -22,7 +22,7 @@ use crate::{Cancel, Error, Garbage, Notice, Observer, Outcome, Phase, SystemCloc
 /// The tables of a catalog.
 #[async_trait]
 pub(crate) trait Tables: Sync {
-    async fn list(&self) -> Result<TableListing, Error>;
+    async fn list(&self, patterns: &[TablePattern]) -> Result<TableListing, Error>;
 
     async fn locate(&self, table: &ListedTable) -> Result<TableMetadata, Error>;
 
@@ -77,14 +77,15 @@ pub(crate) async fn run(
     options: &MaintainOptions,
 ) -> Result<MaintenanceReport, Error> {
     let run = Run { warehouse, policy, options };
-    let listing = options.cancel.or(warehouse.list()).await?;
+    let listing = options.cancel.or(warehouse.list(&options.patterns)).await?;
     let names = Vec::from_iter(listing.tables.iter().map(|table| table.name.clone()));
     let (unmatched_patterns, matched): (Vec<_>, Vec<_>) =
         options.patterns.iter().cloned().partition(|pattern| !names.iter().any(|name| pattern.matches(name)));
     if matched.is_empty() {
         return Err(no_match(&unmatched_patterns, &listing).into());
     }
-    let unmatched_sections = policy.unmatched_sections(&names);
+    let mut unmatched_sections = policy.unmatched_sections(&names);
+    unmatched_sections.retain(|section| !is_out_of_sight(&section.pattern, &listing));
     if let Some(section) = unmatched_sections.iter().find(|section| options.apply && section.stops_run) {
         return Err(section.error().into());
     }
@@ -112,6 +113,15 @@ pub(crate) async fn run(
         report.tables[at] = table;
     }
     Ok(report)
+}
+
+/// Whether `pattern` lies in a namespace of which this user may see no table. One policy may serve many users.
+fn is_out_of_sight(pattern: &TablePattern, listing: &TableListing) -> bool {
+    let forbidden = listing.failures.iter().filter(|(_, error)| error.kind() == ErrorKind::Denied);
+    forbidden.filter_map(|(all, _)| all.strip_suffix('*')).any(|namespace| {
+        pattern.as_str().starts_with(namespace)
+            && !listing.tables.iter().any(|it| it.name.starts_with(namespace))
+    })
 }
 
 fn no_match(patterns: &[TablePattern], listing: &TableListing) -> PortError {

@@ -73,7 +73,7 @@ impl Run<'_> {
         listing: Option<TableListing>,
         known: HashMap<ListedTable, Place>,
     ) -> Result<Arc<Survey>, Error> {
-        let list = || async { self.warehouse.list().await.map_err(port_error) };
+        let list = || async { self.warehouse.list(&self.options.patterns).await.map_err(port_error) };
         let locate = |listed| async move { self.warehouse.locate(&listed).await.map_err(port_error) };
         self.options
             .cancel

@@ -18,6 +18,9 @@ impl Run<'_> {
             Ok(services) => services,
             Err(error) => return report.errors.push((Step::Load, error)),
         };
+        if let Some(refusal) = services.refusal.clone().filter(|_| self.options.apply) {
+            return report.errors.push((Step::Load, refusal.into()));
+        }
         let rules = self.rules(&report.name);
         let is_due = report.trigger.is_some();
         let expires = is_due && rules.expire;

@@ -80,3 +80,22 @@ async fn a_table_that_the_catalog_lost_does_not_pass_for_a_missing_file() {
     assert_eq!(kind(storage.read("s3://b/k").await), Err(ErrorKind::Denied));
     assert_eq!(kind(storage.remove("s3://b/k").await), Err(ErrorKind::Denied));
 }
+
+#[tokio::test]
+async fn h27_a_renewal_that_covers_less_never_leads_to_the_hosts_own_keys() {
+    let bare = |prefix: &str| Grant::new(prefix, [("s3.region".to_owned(), "us-east-1".to_owned())].into());
+    for renewal in [vec![], vec![bare("")], vec![bare("s3://b/data")], vec![grant("s3://b/t", "new", None)]] {
+        let server = Server::scripted([failure(403, "ExpiredToken")]).await;
+        let is_partly_renewed = renewal.iter().any(|grant| grant.prefix == "s3://b/t");
+        let storage = vended(&server, move |call| match call {
+            0 => Ok(vec![grant("", "old", None), grant("s3://b/t", "old", None)]),
+            _ => Ok(renewal.clone()),
+        });
+        for path in ["s3://b/t/f", "s3://b/data/f", "s3://c/f"] {
+            assert_eq!(kind(storage.read(path).await), Err(ErrorKind::Denied));
+        }
+        let signed_by =
+            |id: &str| server.requests().iter().any(|it| it.contains(&format!("Credential={id}/")));
+        assert_eq!(["old", "new", "own-id"].map(signed_by), [true, is_partly_renewed, false]);
+    }
+}
