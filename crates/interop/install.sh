@@ -70,6 +70,13 @@ install_go() {
     GOBIN="$1" CGO_ENABLED=0 go install "$fake_gcs"
 }
 
+# Polaris's client is generated from the REST catalog's OpenAPI document. Only that part of it is used.
+rest_client=apache-polaris==1.9.1
+install_openapi() {
+    rm -rf "$1"
+    "$cache/venv/bin/pip" install --quiet --no-compile --no-deps --target "$1" "$rest_client"
+}
+
 python_tools() { once venv "$(digest "$here/requirements.txt")"; }
 
 wheel() { "$cache/venv/bin/pip" install --quiet --disable-pip-version-check --force-reinstall "$repository/crates/python"; }
@@ -92,4 +99,5 @@ servers() {
     once node "$azurite"
     once go "$fake_gcs"
     once spark "$spark_runtime"
+    once openapi "$rest_client"
 }

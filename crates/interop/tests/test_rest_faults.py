@@ -8,6 +8,7 @@ import pytest
 from rig.calve import properties
 from rig.catalogs import java_catalog, new_name
 from rig.checks import EXPIRE_ALL, Before, intents, write_with_java
+from rig.openapi import check_request
 from rig.proxy import Proxy, Response, pass_through
 
 QUICK_RETRIES = {
@@ -60,6 +61,8 @@ def scene(java, calve, rest, minio):
     # A field that the specification lacks, or one of the wrong type, would not survive Java.
     for commit in scene.commits():
         assert java.call("Rest.rewriteCommit", body=commit) == commit
+    for request in proxy.requests:
+        check_request(request)
 
 
 def test_every_kind_of_update_and_requirement_is_understood(scene):

@@ -143,3 +143,18 @@ fn a_misspelt_property_gets_a_suggestion() {
         assert_eq!(known::warning(key, "1"), None);
     }
 }
+
+#[test]
+fn a_slip_that_cannot_be_seen_is_named_with_its_line() {
+    for (text, expected) in [
+        ("catalog:\n  a:\n    type:\u{a0}rest\n    uri: x\n", "f:3: a no-break space follows the colon"),
+        (
+            "catalog:\n  a:\n    uri: x\n\u{a0}   token: y\n",
+            "f:4: the line is indented with a no-break space",
+        ),
+        ("catalog:\n\ta:\n\t\turi: x\n", "f:2: the line is indented with a tab"),
+        ("```yaml\ncatalog:\n```\n", "f:1: this is a Markdown fence, and no part of the settings"),
+    ] {
+        assert_eq!(super::yaml::parse("f", text).err().unwrap().to_string(), expected);
+    }
+}

@@ -10,6 +10,8 @@ use crate::errors::config;
 
 const MAX_DEPTH: usize = 16;
 const MAX_SETTINGS: usize = 100_000;
+const NO_BREAK_SPACE: char = '\u{a0}';
+const HOW: &str = "Write `key: value`, indent with spaces, and quote odd values.";
 
 /// A value, with the lower-cased keys that lead to it.
 #[derive(Clone)]
@@ -22,6 +24,32 @@ pub(super) struct Setting {
 
 /// The settings in `text`. Where two have the same keys, the later one holds.
 pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Setting>, PortError> {
+    let error_at = |at: usize, what: &str| config(format!("{file}:{}", at + 1), what, HOW);
+    // YAML takes such a line for a key further up, and says nothing.
+    let is_misplaced = |line: &str| indent(line).contains(NO_BREAK_SPACE) && !line.trim().is_empty();
+    if let Some(at) = text.lines().position(is_misplaced) {
+        return Err(error_at(at, "the line is indented with a no-break space"));
+    }
+    let slip = || text.lines().enumerate().find_map(|(at, line)| Some(error_at(at, slip_in(line)?)));
+    read(file, text).map_err(|error| slip().unwrap_or(error))
+}
+
+fn indent(line: &str) -> &str {
+    &line[..line.len() - line.trim_start().len()]
+}
+
+/// What pasting or an editor has done to `line`. The parser would name only a later effect of it.
+fn slip_in(line: &str) -> Option<&'static str> {
+    match line.split_once(':') {
+        _ if line.starts_with("```") => Some("this is a Markdown fence, and no part of the settings"),
+        _ if line.trim_start().starts_with('#') => None,
+        Some(_) if indent(line).contains('\t') => Some("the line is indented with a tab"),
+        Some((_, value)) if value.starts_with(NO_BREAK_SPACE) => Some("a no-break space follows the colon"),
+        _ => None,
+    }
+}
+
+fn read(file: &str, text: &str) -> Result<Vec<Setting>, PortError> {
     let parser = Parser::new_from_str(text);
     let mut reader = Reader { file, parser, line: 1, anchors: HashMap::new(), count: 0 };
     let mut settings = Vec::new();
@@ -54,7 +82,7 @@ impl Reader<'_> {
     }
 
     fn error(&self, message: impl std::fmt::Display) -> PortError {
-        config(self.origin(), message, "Write `key: value`, indent with spaces, and quote odd values.")
+        config(self.origin(), message, HOW)
     }
 
     /// The settings in the node that starts with `event`, with keys from that node down.
