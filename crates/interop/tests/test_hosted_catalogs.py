@@ -138,8 +138,9 @@ class Hosted:
     def assert_answers_questions(self):
         live = next(path for path in self.table.reachable() if path.endswith(".parquet"))
         assert self.run("expire", *EXPIRE_ALL[:-1]).file_count > 0
-        for command in (["merge-manifests"], ["resume"], ["usage"], ["audit"], ["verify"]):
+        for command in (["merge-manifests"], ["resume"], ["usage"], ["verify"]):
             self.run(*command)
+        assert self.run("audit", exits=1).json["status"] == "remains"
         for path in (live, f"{self.location}/data/absent.parquet"):
             assert path in self.run("why", path).stdout
 
@@ -246,7 +247,8 @@ def test_polaris_without_sts_needs_the_users_own_keys(polaris):
         no_keys if "/tables/" in it.path and DELEGATION in it.headers else refuse(it)
     )
 
-    polaris.run("expire", *EXPIRE_ALL, exits=1)
+    hint = polaris.run("expire", *EXPIRE_ALL, exits=1).json["error"]["hint"]
+    assert f"header.{DELEGATION}=" in hint.lower()
     polaris.settings[f"header.{DELEGATION}"] = ""
     polaris.expires()
 

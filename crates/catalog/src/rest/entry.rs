@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use calve_core::{PortError, TableMetadata, async_trait};
+use calve_core::{CallerSetting, PortError, TableMetadata, async_trait};
 use calve_store::internal::{has_identity, is_storage_property};
 use calve_store::{Grant, VendedCredentials};
 use reqwest::header::HeaderValue;
@@ -113,6 +113,11 @@ impl Entry {
         let reply = self.client.get(&url, None).await?;
         match reply.status.as_u16() {
             200..=299 => Ok(reply),
+            400 => Err(self.error(&reply).with_setting_hint(
+                "If the catalog cannot vend storage credentials, use your own and add ",
+                CallerSetting::Property("header.X-Iceberg-Access-Delegation".into(), String::new()),
+                ".",
+            )),
             404 if self.is_view().await => Err(is_a_view(&self.name)),
             _ => Err(self.error(&reply)),
         }

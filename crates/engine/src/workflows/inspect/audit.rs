@@ -107,6 +107,10 @@ impl Inspection<'_> {
                 auditor.doubt(Doubt::OrphansUnchecked(refusal.to_string()));
                 return Ok(());
             }
+            Err(Error::Port(error)) if error.kind() == calve_core::ErrorKind::Denied => {
+                auditor.doubt(Doubt::OrphansUnchecked(error.to_string()));
+                return Ok(());
+            }
             plan => plan?,
         };
         for file in plan.garbage().files() {
