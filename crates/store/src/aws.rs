@@ -13,14 +13,20 @@ use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
-use aws_sigv4::http_request::{PayloadChecksumKind, SignableBody, SignableRequest, SigningSettings};
+use aws_sigv4::http_request::{
+    PayloadChecksumKind, PercentEncodingMode, SignableBody, SignableRequest, SigningSettings,
+    UriPathNormalizationMode,
+};
 use aws_sigv4::sign::v4::SigningParams;
 use calve_core::{ErrorKind, PortError};
-use reqwest::header::HeaderValue;
+use http::{HeaderMap, HeaderValue, Method};
 use tokio::sync::Mutex;
 
+use crate::authorities::Bundle;
+use crate::cloud::header_safe;
 use crate::properties::{Properties, bad_setting, environment};
 use crate::remote::causes;
+use crate::unsupported;
 
 const RENEW_AHEAD: Duration = Duration::from_secs(300);
 const MIN_RENEW_INTERVAL: Duration = Duration::from_secs(10);
@@ -40,6 +46,14 @@ pub struct AwsSession {
 
 /// Credentials, and the time at which to ask for new ones.
 type Lease = (Credentials, Option<SystemTime>);
+
+/// What a signature covers.
+struct Unsigned<'a> {
+    method: &'a Method,
+    url: &'a str,
+    headers: &'a HeaderMap,
+    body: SignableBody<'a>,
+}
 
 impl AwsSession {
     /// Reads the properties of `service` (`s3`, `glue`, `rest` or `kms`), then those of `client`, and
@@ -62,6 +76,10 @@ impl AwsSession {
             None => static_keys(properties, "client")?,
             keys => keys,
         };
+        unsupported::refuse(properties, unsupported::AWS)?;
+        if keys.is_none() {
+            unsupported::refuse(properties, unsupported::AWS_WITHOUT_KEYS)?;
+        }
         let role = setting("role-arn").or(properties.get("client.assume-role.arn"));
         let provider = match (keys, role) {
             (Some(keys), None) => SharedCredentialsProvider::new(keys),
@@ -75,6 +93,10 @@ impl AwsSession {
                             AssumeRoleProvider::builder(role).session_name(session_name.unwrap_or("calve"));
                         if let Some(id) = properties.get("client.assume-role.external-id") {
                             builder = builder.external_id(id);
+                        }
+                        let tags = Vec::from_iter(properties.below("client.assume-role.tags."));
+                        if !tags.is_empty() {
+                            builder = builder.tags(tags);
                         }
                         SharedCredentialsProvider::new(builder.configure(&config).build().await)
                     }
@@ -104,43 +126,95 @@ impl AwsSession {
         if let Some(endpoint) = environment(&own).or_else(|| environment("AWS_ENDPOINT_URL")) {
             return Some(endpoint);
         }
+        self.in_profile("endpoint_url").await
+    }
+
+    /// The certificate authorities that `AWS_CA_BUNDLE` or the profile names, if any.
+    pub(crate) async fn ambient_authorities(&self) -> Result<Option<Bundle>, PortError> {
+        match environment("AWS_CA_BUNDLE") {
+            Some(path) => Some(Bundle::read("AWS_CA_BUNDLE", &path)),
+            None => self.in_profile("ca_bundle").await.map(|path| Bundle::read("ca_bundle", &path)),
+        }
+        .transpose()
+    }
+
+    async fn in_profile(&self, name: &str) -> Option<String> {
         let (files, variables, paths) = Default::default();
         let profiles =
             aws_config::profile::load(&files, &variables, &paths, self.profile.clone().map(Into::into));
-        profiles.await.ok()?.get("endpoint_url").map(str::to_owned)
+        profiles.await.ok()?.get(name).map(str::to_owned)
     }
 
     /// Signs `request` with Signature Version 4, for the service that AWS knows as `signing_name`.
     ///
     /// Call it last, since it covers the headers and the body. It replaces any `Authorization` header.
     pub async fn sign(&self, request: &mut reqwest::Request, signing_name: &str) -> Result<(), PortError> {
+        let body = request.body().map_or(Some(&[][..]), reqwest::Body::as_bytes);
+        let unsigned = Unsigned {
+            method: request.method(),
+            url: request.url().as_str(),
+            headers: request.headers(),
+            body: body.map_or(SignableBody::UnsignedPayload, SignableBody::Bytes),
+        };
+        let signature =
+            self.signature(unsigned, signing_name, self.region()?, SigningSettings::default()).await?;
+        request.headers_mut().extend(signature);
+        Ok(())
+    }
+
+    /// Like [`sign`](Self::sign), by S3's rule that a path is signed just as it is sent.
+    pub(crate) async fn sign_for_bucket<B>(
+        &self,
+        request: &mut http::Request<B>,
+        body: &[u8],
+        signing_name: &str,
+        region: &str,
+    ) -> Result<(), PortError> {
+        let mut settings = SigningSettings::default();
+        settings.percent_encoding_mode = PercentEncodingMode::Single;
+        settings.uri_path_normalization_mode = UriPathNormalizationMode::Disabled;
+        let (url, body) = (&request.uri().to_string(), SignableBody::Bytes(body));
+        let unsigned = Unsigned { method: request.method(), url, headers: request.headers(), body };
+        let signature = self.signature(unsigned, signing_name, region, settings).await?;
+        request.headers_mut().extend(signature);
+        Ok(())
+    }
+
+    /// The headers that sign a request.
+    async fn signature(
+        &self,
+        Unsigned { method, url, headers, body }: Unsigned<'_>,
+        signing_name: &str,
+        region: &str,
+        mut settings: SigningSettings,
+    ) -> Result<HeaderMap, PortError> {
         let failed = |error: &dyn fmt::Display| {
             PortError::new(ErrorKind::Config, &self.service, format!("cannot sign the request: {error}"))
         };
-        let identity = self.credentials().await?.into();
-        let mut settings = SigningSettings::default();
+        let credentials = self.credentials().await?;
+        header_safe("AWS access key id", credentials.access_key_id())?;
+        header_safe("AWS session token", credentials.session_token().unwrap_or_default())?;
+        let identity = credentials.into();
         settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
         let parameters = SigningParams::builder()
             .identity(&identity)
-            .region(self.region()?)
+            .region(region)
             .name(signing_name)
             .time(SystemTime::now())
             .settings(settings)
             .build()
             .map_err(|error| failed(&error))?;
-        let body = request.body().map_or(Some(&[][..]), reqwest::Body::as_bytes);
-        let body = body.map_or(SignableBody::UnsignedPayload, SignableBody::Bytes);
-        let headers =
-            request.headers().iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
-        let signed = SignableRequest::new(request.method().as_str(), request.url().as_str(), headers, body)
+        let headers = headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+        let signed = SignableRequest::new(method.as_str(), url, headers, body)
             .and_then(|signable| aws_sigv4::http_request::sign(signable, &parameters.into()))
             .map_err(|error| failed(&error))?;
+        let mut signature = HeaderMap::new();
         for header in signed.into_parts().0.into_parts().0 {
             let mut value = HeaderValue::from_str(header.value()).map_err(|error| failed(&error))?;
             value.set_sensitive(true);
-            request.headers_mut().insert(header.name(), value);
+            signature.insert(header.name(), value);
         }
-        Ok(())
+        Ok(signature)
     }
 
     pub(crate) async fn credentials(&self) -> Result<Credentials, PortError> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use calve_core::{ErrorKind, PortError};
 
+use crate::authorities::{Bundle, CA_BUNDLE};
 use crate::properties::is_storage_property;
 use crate::{Grant, Storage, VendedCredentials};
 
@@ -20,6 +21,9 @@ pub async fn hand_over(storage: &Storage) -> Result<String, PortError> {
     let mut properties = storage.router.properties.clone();
     properties
         .retain(|name, _| is_storage_property(name) || name.starts_with("dfs.") || name.starts_with("fs."));
+    // The file may be on this machine alone.
+    let bundle = Bundle::of(crate::properties::Properties(&storage.router.properties))?;
+    properties.extend(bundle.map(|bundle| (CA_BUNDLE.to_owned(), bundle.pem)));
     let grants = storage.router.grants().await?;
     let grants = Vec::from_iter(grants.into_iter().map(|grant| (grant.prefix, grant.properties)));
     serde_json::to_string(&(properties, grants)).map_err(|_| damaged())
@@ -63,5 +67,19 @@ mod tests {
 
         assert_eq!(taken.router.properties, [pair("s3.region", "us-east-1")].into());
         assert_eq!(taken.router.grants().await.unwrap(), [grant]);
+    }
+
+    #[tokio::test]
+    async fn a_private_authority_travels_without_its_file() {
+        let (file, pem) = (tempfile::NamedTempFile::new().unwrap(), "-----BEGIN CERTIFICATE-----");
+        std::fs::write(&file, pem).unwrap();
+        let storage = Storage::new([(CA_BUNDLE.into(), file.path().display().to_string())].into()).unwrap();
+        let handed = hand_over(&storage).await.unwrap();
+        drop(file);
+
+        let taken = take_over(&handed).unwrap();
+
+        let bundle = Bundle::of(crate::properties::Properties(&taken.router.properties)).unwrap();
+        assert_eq!(bundle.unwrap().pem, pem);
     }
 }

@@ -11,6 +11,7 @@
     allow(dead_code)
 )]
 
+mod authorities;
 #[cfg(feature = "aws")]
 mod aws;
 #[cfg(feature = "cloud")]
@@ -35,6 +36,8 @@ mod storage;
 #[cfg(feature = "object-store")]
 mod supplied;
 mod text;
+mod unconditional;
+mod unsupported;
 mod vended;
 
 pub use keys::key_unwrapper;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use async_trait::async_trait;
-use calve_core::{ErrorKind, FileLister, ListPage, ListStream, Location, PortError};
+use calve_core::{ErrorKind, FileLister, ListPage, ListStream, Location, PortError, Versioning};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::remote::{Kind, Listing, PageRequest};
@@ -14,6 +14,13 @@ use crate::{Storage, local};
 impl FileLister for Storage {
     async fn file_exists(&self, path: &str) -> Result<bool, PortError> {
         self.exists(path).await
+    }
+
+    async fn versioning(&self, prefix: &str) -> Result<Versioning, PortError> {
+        if is_local(prefix) {
+            return Ok(Versioning::Off);
+        }
+        self.router.call(prefix, |remote| async move { remote.versioning(prefix).await }).await
     }
 
     fn list(&self, prefix: &str) -> ListStream<'_> {

@@ -5,12 +5,16 @@ use std::time::Duration;
 
 use calve_core::{ErrorKind, PortError};
 
-/// Every property that this crate reads. One that ends with `.` is followed by an account or a setting.
+/// Every property that this crate honours. One that ends with `.` is followed by an account or a setting.
 pub const STORAGE_PROPERTIES: &[&str] = &[
+    "adls.account-host",
     "adls.account-key",
     "adls.account-name",
+    "adls.anon",
     "adls.auth.shared-key.account.key",
     "adls.auth.shared-key.account.name",
+    "adls.blob-storage-authority",
+    "adls.blob-storage-scheme",
     "adls.client-id",
     "adls.client-secret",
     "adls.connection-string",
@@ -26,6 +30,7 @@ pub const STORAGE_PROPERTIES: &[&str] = &[
     "client.assume-role.external-id",
     "client.assume-role.region",
     "client.assume-role.session-name",
+    "client.assume-role.tags.",
     "client.profile-name",
     "client.region",
     "client.role-arn",
@@ -37,14 +42,20 @@ pub const STORAGE_PROPERTIES: &[&str] = &[
     "encryption.kms-type",
     "gcs.credentials-key",
     "gcs.credentials-path",
+    "gcs.decryption-key",
+    "gcs.encryption-key",
     "gcs.no-auth",
     "gcs.oauth2.token",
     "gcs.oauth2.token-expires-at",
+    "gcs.project-id",
+    "gcs.requester-pays",
     "gcs.service.host",
+    "gcs.user-project",
     "hadoop.",
     "hdfs.host",
     "hdfs.port",
     "hdfs.user",
+    "http-client.proxy-endpoint",
     "kms.access-key-id",
     "kms.encryption-algorithm-spec",
     "kms.endpoint",
@@ -54,9 +65,13 @@ pub const STORAGE_PROPERTIES: &[&str] = &[
     "kms.session-token",
     calve_retry::LIMIT_PROPERTY,
     "s3.access-key-id",
+    "s3.access-points.",
+    "s3.acl",
     "s3.anonymous",
     "s3.connect-timeout",
     "s3.delete-enabled",
+    "s3.delete.tags.",
+    "s3.dualstack-enabled",
     "s3.endpoint",
     "s3.force-virtual-addressing",
     "s3.path-style-access",
@@ -65,19 +80,26 @@ pub const STORAGE_PROPERTIES: &[&str] = &[
     "s3.region",
     "s3.remote-signing-enabled",
     "s3.request-timeout",
+    "s3.requester-pays",
     "s3.role-arn",
     "s3.role-session-name",
     "s3.secret-access-key",
+    "s3.server-side-encryption",
     "s3.session-token",
     "s3.session-token-expires-at-ms",
     "s3.signer",
+    "s3.sse-kms-key-id",
     "s3.sse.key",
+    "s3.sse.md5",
     "s3.sse.type",
+    "s3.write.storage-class",
+    "s3.write.tags.",
 ];
 
-/// Whether `name` is one of the [`STORAGE_PROPERTIES`].
+/// Whether `name` is one of the [`STORAGE_PROPERTIES`], or a property that this crate may refuse.
 pub fn is_storage_property(name: &str) -> bool {
     STORAGE_PROPERTIES.iter().any(|known| name == *known || known.ends_with('.') && name.starts_with(known))
+        || crate::unsupported::is_refusable(name)
 }
 
 /// Properties by name. They hold secrets, so there is no `Debug`.
@@ -93,6 +115,11 @@ impl<'a> Properties<'a> {
     /// The value of the first of `names` that has one.
     pub(crate) fn first(self, names: &[&str]) -> Option<&'a str> {
         names.iter().find_map(|name| self.get(name))
+    }
+
+    /// The properties whose names start with `prefix`, by the rest of their names.
+    pub(crate) fn below(self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.0.iter().filter_map(move |(name, value)| Some((name.strip_prefix(prefix)?, value.as_str())))
     }
 
     pub(crate) fn seconds(self, name: &str) -> Result<Option<Duration>, PortError> {

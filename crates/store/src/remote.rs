@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use calve_core::{ErrorKind, ListPage, ListStream, Location, PortError};
+use calve_core::{ErrorKind, ListPage, ListStream, Location, PortError, Versioning};
 
 use crate::properties::Properties;
 
@@ -25,6 +25,14 @@ pub(crate) trait Remote: Send + Sync {
     fn lacks_start_after(&self) -> bool {
         false
     }
+    /// Asks whether the store keeps deleted files. An error has `subject`.
+    async fn versioning(&self, _subject: &str) -> Result<Versioning, PortError> {
+        Ok(Versioning::Unknown)
+    }
+    /// Whether the store is known to keep the files that were deleted through this client.
+    async fn keeps_deleted(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) enum Listing {
@@ -39,6 +47,8 @@ pub(crate) enum Created {
     Existed,
     /// It exists, but an earlier attempt of this same call may have made it.
     ExistedOnRetry,
+    /// Nothing was written, since the store has no conditional writes. With its own words on that.
+    Unsupported(String),
 }
 
 pub(crate) struct PageRequest {
@@ -77,12 +87,16 @@ impl Kind {
 /// Finds the bad values that can be found without knowing a location.
 pub(crate) fn check(properties: &BTreeMap<String, String>) -> Result<(), PortError> {
     let flags = [
+        "adls.anon",
         "gcs.no-auth",
+        "gcs.requester-pays",
         "s3.anonymous",
         "s3.delete-enabled",
+        "s3.dualstack-enabled",
         "s3.force-virtual-addressing",
         "s3.path-style-access",
         "s3.remote-signing-enabled",
+        "s3.requester-pays",
     ];
     flags.iter().try_for_each(|name| Properties(properties).flag(name).map(drop))
 }
@@ -103,7 +117,10 @@ pub(crate) async fn connect(
         #[cfg(feature = "azure")]
         Some(Kind::Azure) => return Ok(Arc::new(crate::cloud::azure::connect(location, properties)?)),
         #[cfg(feature = "hdfs")]
-        Some(Kind::Hdfs) => return Ok(Arc::new(crate::hdfs::connect(location, properties)?)),
+        Some(Kind::Hdfs) => {
+            crate::unsupported::refuse(properties, crate::unsupported::HDFS)?;
+            return Ok(Arc::new(crate::hdfs::connect(location, properties)?));
+        }
         Some(Kind::S3) => left_out("aws"),
         Some(Kind::Gcs) => left_out("gcs"),
         Some(Kind::Azure) => left_out("azure"),

@@ -31,6 +31,9 @@ pub(crate) struct Router {
     current: tokio::sync::Mutex<Option<Arc<Generation>>>,
     /// The buckets that turned out not to list by key range.
     without_start_after: Mutex<HashSet<String>>,
+    /// The buckets, with their schemes, that turned out to keep deleted files.
+    pub(crate) versioned: Mutex<HashSet<String>>,
+    pub(crate) sent_writes: crate::unconditional::SentWrites,
 }
 
 /// One answer of the catalog, and the clients that were built from it.
@@ -59,6 +62,8 @@ impl Router {
             mounts: Vec::new(),
             current: tokio::sync::Mutex::default(),
             without_start_after: Mutex::default(),
+            versioned: Mutex::default(),
+            sent_writes: Mutex::default(),
         }
     }
 
@@ -246,7 +251,9 @@ impl Router {
             properties.retain(|name, _| !name.ends_with(".session-token") && !name.contains("role"));
         }
         for (name, value) in &grant.properties {
-            if !(NEVER_OVERRIDDEN.contains(&name.as_str()) && properties.contains_key(name)) {
+            let is_the_users =
+                NEVER_OVERRIDDEN.contains(&name.as_str()) || crate::unsupported::is_refusable(name);
+            if !(is_the_users && properties.contains_key(name)) {
                 properties.insert(name.clone(), value.clone());
             }
         }

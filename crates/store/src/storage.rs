@@ -15,7 +15,7 @@ use crate::VendedCredentials;
 use crate::journal::FolderJournal;
 use crate::local::{self, off_reactor};
 use crate::remote::{self, Created};
-use crate::router::{Router, is_denied};
+use crate::router::{Router, is_denied, lock};
 
 /// The largest file that [`Storage::read`] loads: 2 GiB.
 pub const MAX_FILE_BYTES: u64 = 2 << 30;
@@ -80,6 +80,9 @@ impl Storage {
     ///
     /// After an error that [`is_retryable`](PortError::is_retryable), the file may have been created, or
     /// may be yet. After any other error it was not.
+    ///
+    /// On a store without conditional writes, the file's name must hold a UUID that the caller made. Any other
+    /// name is [`ErrorKind::Refused`].
     pub async fn create(&self, path: &str, content: impl Into<Bytes>) -> Result<bool, PortError> {
         let content = content.into();
         if is_local(path) {
@@ -88,6 +91,7 @@ impl Storage {
         match self.create_remote(path, &content).await? {
             Created::Yes => Ok(true),
             Created::Existed => Ok(false),
+            Created::Unsupported(words) => self.create_unconditionally(path, &content, &words).await,
             Created::ExistedOnRetry => match self.read(path).await {
                 Ok(found) => Ok(found == content),
                 Err(error) => {
@@ -173,6 +177,18 @@ impl Storage {
         paths.iter().filter_map(|path| if is_local(path) { local.next() } else { remote.next() }).collect()
     }
 
+    /// Takes note of the buckets that keep what was just deleted.
+    async fn note_versioned(&self, paths: &[&str], outcomes: &[Result<(), PortError>]) {
+        let deleted = paths.iter().zip(outcomes).filter(|(path, outcome)| outcome.is_ok() && !is_local(path));
+        for (bucket, path) in BTreeMap::from_iter(deleted.map(|(path, _)| (bucket_of(path), *path))) {
+            if self.router.call(path, |remote| async move { Ok(remote.keeps_deleted().await) }).await
+                == Ok(true)
+            {
+                lock(&self.router.versioned).insert(bucket.to_owned());
+            }
+        }
+    }
+
     async fn remove_remote(&self, paths: &[&str]) -> Vec<Result<(), PortError>> {
         if paths.is_empty() {
             return Vec::new();
@@ -206,6 +222,7 @@ impl FileDeleter for Storage {
     async fn delete(&self, batch: &DeleteBatch) -> Vec<Result<(), PortError>> {
         let paths: Vec<_> = batch.paths().iter().map(String::as_str).collect();
         let mut outcomes = self.remove_all(&paths).await;
+        self.note_versioned(&paths, &outcomes).await;
         // An inventory may list a folder. One where the table recorded a file is damage, and needs a look.
         for ((file, path), outcome) in batch.files().zip(paths).zip(&mut outcomes) {
             if outcome.is_err() && file.kind != FileKind::Orphan && is_local(path) && local::is_folder(path) {
@@ -214,6 +231,10 @@ impl FileDeleter for Storage {
             }
         }
         outcomes
+    }
+
+    fn keeps_deleted(&self, path: &str) -> bool {
+        lock(&self.router.versioned).contains(bucket_of(path))
     }
 
     /// A store has no way to ask, so this deletes a file of a reserved name that does not exist.
@@ -268,6 +289,11 @@ fn of_whole_store(error: PortError) -> PortError {
 
 pub(crate) fn is_local(path: &str) -> bool {
     Location::parse(path).is_local()
+}
+
+/// `s3://b` for `s3://b/k`.
+fn bucket_of(path: &str) -> &str {
+    &path[..path.len() - Location::parse(path).path.len()]
 }
 
 fn as_prefix(folder: &str) -> String {

@@ -142,6 +142,9 @@ impl Remote for Supplied {
             Ok(_) => Ok(Created::Yes),
             // The store may have repeated the request without saying so.
             Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Ok(Created::ExistedOnRetry),
+            Err(error @ (Error::NotImplemented { .. } | Error::NotSupported { .. })) => {
+                Ok(Created::Unsupported(causes(&error)))
+            }
             Err(error) => Err(of_request(path, error)),
         }
     }

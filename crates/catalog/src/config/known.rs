@@ -51,6 +51,8 @@ const READ: &[&str] = &[
 
 /// What other clients read from the same file. A name that ends in a dot is a prefix.
 const OF_OTHERS: &[&str] = &[
+    "adls.dfs-storage-authority",
+    "adls.dfs-storage-scheme",
     "auth.oauth2.expires-in",
     "auth.oauth2.refresh-margin",
     "cache-enabled",
@@ -74,7 +76,6 @@ const OF_OTHERS: &[&str] = &[
     "rest.client.",
     "rest.sigv4.max-retries",
     "client.refresh-credentials-endpoint",
-    "gcs.project-id",
     "s3.signer.",
     "scan-planning-mode",
     "schema-version",

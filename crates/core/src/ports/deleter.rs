@@ -70,6 +70,13 @@ pub trait FileDeleter: Send + Sync {
     ///   exactly is [`ErrorKind::Refused`](crate::ErrorKind::Refused), and is reported as kept.
     async fn delete(&self, batch: &DeleteBatch) -> Vec<Result<(), PortError>>;
 
+    /// Whether the store is known to keep the bytes of the file at `path`, which was just deleted, as an old
+    /// version or by soft delete.
+    fn keeps_deleted(&self, path: &str) -> bool {
+        let _ = path;
+        false
+    }
+
     /// Fails if deleting a file beside the one at `path` would not be allowed. It deletes no file of the table.
     /// An expiry asks before it commits.
     async fn check_allowed(&self, path: &str) -> Result<(), PortError> {

@@ -36,6 +36,17 @@ pub struct ListPage {
     pub skipped: Vec<String>,
 }
 
+/// Whether a store keeps the bytes of deleted files, as old versions or by soft delete.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Versioning {
+    /// It does, or once did and may still have them.
+    On,
+    /// A delete frees the bytes.
+    Off,
+    /// The store does not tell.
+    Unknown,
+}
+
 /// Pages that are fetched as they are polled. An error ends the listing, which is then incomplete.
 pub type ListStream<'a> = BoxStream<'a, Result<ListPage, PortError>>;
 
@@ -51,6 +62,12 @@ pub trait FileLister: Send + Sync {
     /// Whether a file is at `path`. The default is an error, which says that the lister cannot tell.
     async fn file_exists(&self, path: &str) -> Result<bool, PortError> {
         Err(PortError::new(ErrorKind::Other, path, "this store cannot look for a single file"))
+    }
+
+    /// Asks the store whether it keeps the files that are deleted below `prefix`.
+    async fn versioning(&self, prefix: &str) -> Result<Versioning, PortError> {
+        let _ = prefix;
+        Ok(Versioning::Unknown)
     }
 
     /// Whether the way from `folder` down its `relative` path passes a symbolic link. Most stores have none.

@@ -1,113 +1,106 @@
 //! Azure Blob Storage and ADLS Gen2, through the blob endpoint.
 //!
-//! Two requests are built here. A listing asks for metadata, which is all that tells Hadoop's folder
-//! markers from empty files. A delete names one blob, since a batch needs rights on the whole container.
+//! A listing asks for metadata, which is all that tells Hadoop's folder markers from empty files. A delete names
+//! one blob, since a batch needs rights on the whole container.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
-use calve_core::{Location, PortError};
-use http::Method;
+use calve_core::{Location, PortError, Versioning};
+use http::{HeaderValue, Method};
 use jiff::fmt::rfc2822::DateTimeParser;
-use object_store::azure::{AzureAuthorizer, MicrosoftAzure, MicrosoftAzureBuilder};
-use object_store::client::{HttpClient, HttpConnector, HttpRequestBody};
-use reqwest::Url;
-use tokio::sync::Semaphore;
+use object_store::azure::AzureAuthorizer;
+use object_store::client::HttpRequest;
 
 use super::azure_account::{Account, CREDENTIALS_HINT};
-use super::failure::Failure;
 use super::page::PageBuilder;
-use super::tap::{self, TapConnector, Trace};
+use super::request::{Reply, Request};
 use super::xml::Element;
-use super::{Cloud, SINGLE_DELETES_IN_FLIGHT, bucket_name, client_options, delete_singly, raw_key, retries};
-use crate::properties::{Properties, bad_setting};
-use crate::remote::{Listing, PageRequest};
+use super::{
+    Bucket, Cloud, Page, bucket_name, client_options, deletes, no_credentials, raw_key, send, trusting,
+};
+use crate::authorities::Bundle;
+use crate::properties::Properties;
+use crate::remote::{PageRequest, Remote};
 
-pub(crate) struct Azure {
-    store: MicrosoftAzure,
-    http: HttpClient,
+struct Azure {
+    bucket: Bucket,
     account: Account,
-    container: String,
-    delete_slots: Semaphore,
+    /// The container's.
+    url: String,
+    /// Whether a reply has shown versioning or soft delete.
+    is_versioned: AtomicBool,
 }
 
-pub(crate) fn connect(location: Location<'_>, properties: Properties<'_>) -> Result<Azure, PortError> {
+pub(crate) fn connect(
+    location: Location<'_>,
+    properties: Properties<'_>,
+) -> Result<impl Remote + use<>, PortError> {
     let (container, host) = match location.authority.split_once('@') {
         Some((container, host)) => (container, Some(host)),
         None => (location.authority, None),
     };
-    let container = bucket_name(location, container)?.to_owned();
+    let container = bucket_name(location, container)?;
     let account = Account::new(location, host, properties)?;
-    let options = client_options(Some(&account.endpoint));
-    let unusable = |error| bad_setting(location.authority, error);
-    let store = MicrosoftAzureBuilder::new()
-        .with_account(&account.name)
-        .with_container_name(&container)
-        .with_endpoint(account.endpoint.as_str().trim_end_matches('/').to_owned())
-        .with_credentials(account.credentials.clone())
-        .with_client_options(options.clone())
-        .with_retry(retries())
-        .with_http_connector(TapConnector)
-        .build()
-        .map_err(unusable)?;
-    let http = TapConnector.connect(&options).map_err(unusable)?;
-    Ok(Azure { store, http, account, container, delete_slots: Semaphore::new(SINGLE_DELETES_IN_FLIGHT) })
-}
-
-impl Azure {
-    fn url<'a>(&self, segments: impl IntoIterator<Item = &'a str>) -> Url {
-        let mut url = self.account.endpoint.clone();
-        if let Ok(mut path) = url.path_segments_mut() {
-            path.pop_if_empty().push(&self.container).extend(segments);
-        }
-        url
-    }
-
-    async fn send(&self, method: Method, url: Url) -> Result<Trace, Failure> {
-        let call = async {
-            let credential = self.account.credentials.get_credential().await?;
-            let mut request =
-                http::Request::builder().method(method).uri(url.as_str()).body(HttpRequestBody::empty())?;
-            AzureAuthorizer::new(&credential, &self.account.name).try_authorize(&mut request)?;
-            let status = self.http.execute(request).await?.status();
-            let outcome: Result<(), Box<dyn std::error::Error + Send + Sync>> =
-                if status.is_success() { Ok(()) } else { Err(status.to_string().into()) };
-            outcome
-        };
-        match tap::observe(Some(""), call).await {
-            (Ok(()), trace) => Ok(trace),
-            (Err(error), trace) => Err(Failure::new(&*error, trace, CREDENTIALS_HINT)),
-        }
-    }
+    let mut bucket =
+        Bucket::new(&trusting(client_options(Some(&account.endpoint)), Bundle::of(properties)?)?)?;
+    bucket.write_headers.insert("x-ms-blob-type", HeaderValue::from_static("BlockBlob"));
+    let url = format!("{}/{container}", account.endpoint.as_str().trim_end_matches('/'));
+    Ok(Azure { bucket, account, url, is_versioned: false.into() })
 }
 
 #[async_trait]
 impl Cloud for Azure {
-    type Store = MicrosoftAzure;
-
     const CREDENTIALS_HINT: &str = CREDENTIALS_HINT;
+    const IF_ABSENT: (&str, &str) = ("if-none-match", "*");
 
-    fn store(&self) -> MicrosoftAzure {
-        self.store.clone()
+    fn bucket(&self) -> &Bucket {
+        &self.bucket
     }
 
-    async fn delete(&self, paths: &[&str]) -> Vec<Result<(), PortError>> {
-        let delete = |key: object_store::path::Path| {
-            let url = self.url(key.as_ref().split('/'));
-            async move { self.send(Method::DELETE, url).await.map(drop) }
-        };
-        delete_singly(paths, &self.delete_slots, delete).await
+    async fn prepare(&self, request: &Request<'_>) -> Result<HttpRequest, PortError> {
+        let mut addressed = request.addressed(&self.url)?;
+        let credential = self.account.credentials.get_credential().await.map_err(no_credentials)?;
+        AzureAuthorizer::new(&credential, &self.account.name)
+            .try_authorize(&mut addressed)
+            .map_err(no_credentials)?;
+        Ok(addressed)
     }
 
-    async fn list(&self, request: &PageRequest) -> Result<Listing, PortError> {
-        let mut url = self.url([]);
-        url.query_pairs_mut()
-            .extend_pairs([("restype", "container"), ("comp", "list"), ("include", "metadata")])
-            .extend_pairs(Some(("prefix", raw_key(&request.prefix))).filter(|(_, prefix)| !prefix.is_empty()))
-            .extend_pairs(request.delimited.then_some(("delimiter", "/")))
-            .extend_pairs(request.token.iter().map(|token| ("marker", token)));
-        let trace =
-            self.send(Method::GET, url).await.map_err(|failure| failure.of_request(&request.prefix))?;
+    fn learn(&self, reply: &Reply) -> bool {
+        if reply.header("x-ms-version-id").is_some()
+            || reply.header("x-ms-delete-type-permanent") == Some("false")
+        {
+            self.is_versioned.store(true, Relaxed);
+        }
+        false
+    }
+
+    async fn delete_keys(&self, paths: &[&str]) -> Vec<Result<(), PortError>> {
+        deletes::singly(self, paths).await
+    }
+
+    /// Only Azure's management API can say that versioning is off.
+    async fn ask_versioning(&self, _: &str) -> Result<Versioning, PortError> {
+        Ok(if self.is_versioned.load(Relaxed) { Versioning::On } else { Versioning::Unknown })
+    }
+
+    async fn has_kept_deleted(&self) -> bool {
+        self.is_versioned.load(Relaxed)
+    }
+
+    async fn page(&self, request: &PageRequest) -> Result<Page, PortError> {
+        let listing = Request::of_bucket(Method::GET)
+            .parameter("restype", "container")
+            .parameter("comp", "list")
+            .parameter("include", "metadata")
+            .parameter("prefix", raw_key(&request.prefix))
+            .parameter("delimiter", request.delimited.then_some("/"))
+            .parameter("marker", request.token.as_deref());
+        let reply = send(self, &listing).await.map_err(|failure| failure.of_request(&request.prefix))?;
         let mut page = PageBuilder::new(&request.prefix);
-        let result = page.parse(trace.body(), "EnumerationResults")?;
+        let result = page.parse(&reply.body, "EnumerationResults")?;
         let blobs = result.child("Blobs").ok_or_else(|| page.invalid("has no list of blobs"))?;
         for blob in blobs.all("Blob").filter(|blob| !is_folder(blob)) {
             let property = |name| blob.child("Properties")?.text_of(name);

@@ -11,6 +11,7 @@ use reqwest::Url;
 
 use super::{bucket_name, header_safe, parse_endpoint, token_retries};
 use crate::properties::{Properties, bad_setting, environment};
+use crate::unsupported;
 
 pub(super) const CREDENTIALS_HINT: &str = "Set adls.sas-token, adls.account-key or the AZURE_* variables \
     (AZURE_USE_AZURE_CLI=true uses `az login`), for someone who may read, write, delete and list blobs.";
@@ -36,6 +37,7 @@ impl Account {
         host: Option<&str>,
         properties: Properties<'_>,
     ) -> Result<Self, PortError> {
+        unsupported::refuse(properties, unsupported::AZURE)?;
         let connection_string = properties.get("adls.connection-string").map(str::to_owned);
         let connection_string = connection_string.or_else(|| environment("AZURE_STORAGE_CONNECTION_STRING"));
         let connection_string = connection_string.unwrap_or_default();
@@ -54,7 +56,7 @@ impl Account {
         // That endpoint may well hold a container of the same name, with other files in it.
         if let Some(configured) = configured.filter(|configured| *configured != settings.name)
             && own_endpoint.is_none()
-            && shared_endpoint.is_some()
+            && (shared_endpoint.is_some() || properties.get("adls.account-host").is_some())
         {
             let message = format!("the configured endpoint is that of the account `{configured}`");
             return Err(PortError::new(ErrorKind::Config, location.authority, message).with_hint(format!(
@@ -63,10 +65,14 @@ impl Account {
             )));
         }
         let endpoint =
-            own_endpoint.map(str::to_owned).or(shared_endpoint).unwrap_or_else(|| settings.usual_host());
+            own_endpoint.map(str::to_owned).or(shared_endpoint).unwrap_or_else(|| settings.blob_host());
         let endpoint = parse_endpoint("Azure endpoint", &endpoint.replacen(".dfs.", ".blob.", 1))?;
         let credentials = match settings.fixed_credential()? {
             Some(credential) => Arc::new(StaticCredentialProvider::new(credential)),
+            // An empty signature adds nothing to a request.
+            None if properties.flag("adls.anon")? == Some(true) => {
+                Arc::new(StaticCredentialProvider::new(AzureCredential::SASToken(Vec::new())))
+            }
             None => settings.identity(&endpoint)?,
         };
         Ok(Self { name: settings.name, endpoint, credentials })
@@ -89,6 +95,19 @@ impl Settings<'_> {
         let suffix = field(&self.connection_string, "EndpointSuffix").unwrap_or("core.windows.net");
         let host = self.host.filter(|host| host.contains('.'));
         host.map_or_else(|| format!("{}.blob.{suffix}", self.name), str::to_owned)
+    }
+
+    /// pyiceberg names another host in two ways, one for each of its clients.
+    fn blob_host(&self) -> String {
+        let authority = self.properties.get("adls.blob-storage-authority").map(|authority| {
+            match authority.starts_with('.') {
+                true => format!("{}{authority}", self.name),
+                false => format!("{authority}/{}", self.name),
+            }
+        });
+        let host = self.properties.get("adls.account-host").map(str::to_owned).or(authority);
+        let scheme = self.properties.get("adls.blob-storage-scheme").unwrap_or("https");
+        format!("{scheme}://{}", host.unwrap_or_else(|| self.usual_host()))
     }
 
     fn shared_endpoint(&self) -> Option<String> {
@@ -127,6 +146,7 @@ impl Settings<'_> {
 
     /// A service principal, a workload identity, the Azure CLI or a managed identity.
     fn identity(&self, endpoint: &Url) -> Result<AzureCredentialProvider, PortError> {
+        unsupported::refuse(self.properties, unsupported::AZURE_WITHOUT_KEYS)?;
         if endpoint.scheme() == "http" {
             let message = "none were found that may be sent over plain HTTP";
             return Err(PortError::new(ErrorKind::Denied, "Azure credentials", message)

@@ -3,23 +3,23 @@
 use std::error::Error;
 
 use calve_core::{ErrorKind, PortError};
-use object_store::client::HttpErrorKind;
+use object_store::client::{HttpError, HttpErrorKind};
 
-use super::tap::{Attempt, Trace};
+use super::request::Reply;
 use super::xml::Element;
-use crate::remote::{Created, causes};
+use crate::remote::Created;
 use crate::secrets::RequestSecrets;
 
 /// A request that did not succeed.
 pub(super) struct Failure {
     cause: Cause,
+    /// The request may have taken effect without saying so.
     in_doubt: bool,
-    retry_after: Option<String>,
-    credentials_hint: &'static str,
 }
 
 enum Cause {
-    Rejected(Rejection),
+    /// With what to do about a denial.
+    Rejected(Rejection, &'static str),
     Unanswered(HttpErrorKind, String),
     /// Before the request was sent, or after its success.
     Local(Box<PortError>),
@@ -30,43 +30,69 @@ pub(super) struct Rejection {
     status: Option<u16>,
     code: String,
     message: String,
+    retry_after: Option<String>,
 }
 
 impl Failure {
-    pub(super) fn new(error: &(dyn Error + 'static), trace: Trace, credentials_hint: &'static str) -> Self {
-        let mut sources = std::iter::successors(Some(error), |&cause| cause.source());
-        let ours = sources.find_map(|cause| cause.downcast_ref::<PortError>());
-        let local = |kind, message| PortError::new(kind, "", message);
-        let cause = match (ours, &trace.last) {
-            (Some(ours), _) => {
-                let error =
-                    local(ours.kind(), ours.to_string()).with_hint(ours.hint().unwrap_or(credentials_hint));
-                Cause::Local(error.into())
-            }
-            (None, Attempt::NotSent) => {
-                let message = format!("found no usable credentials: {}", causes(error));
-                Cause::Local(local(ErrorKind::Denied, message).with_hint(credentials_hint).into())
-            }
-            (None, Attempt::Unanswered(kind, message)) => Cause::Unanswered(*kind, message.clone()),
-            (None, Attempt::Answered(reply, _)) if reply.status.is_success() => {
-                Cause::Local(local(ErrorKind::Other, format!("unexpected reply: {}", causes(error))).into())
-            }
-            (None, Attempt::Answered(reply, body)) => {
-                let mut rejection = Rejection::new(&Element::parse(body).unwrap_or_default(), &trace.secrets);
-                rejection.status = Some(reply.status.as_u16());
-                if let Some(code) = trace.header("x-ms-error-code") {
-                    code.clone_into(&mut rejection.code);
-                }
-                Cause::Rejected(rejection)
-            }
+    /// A request that could not be addressed or signed.
+    pub(super) fn unsent(error: &PortError, credentials_hint: &str) -> Self {
+        let named =
+            PortError::new(error.kind(), "", error).with_hint(error.hint().unwrap_or(credentials_hint));
+        Self { cause: Cause::Local(named.into()), in_doubt: false }
+    }
+
+    pub(super) fn unanswered(host: &str, error: &HttpError) -> Self {
+        let root = std::iter::successors(Some(error as &dyn Error), |&cause| cause.source()).last();
+        let cause = Cause::Unanswered(error.kind(), format!("{host}: {}", root.unwrap_or(error)));
+        Self { cause, in_doubt: error.kind() != HttpErrorKind::Connect }
+    }
+
+    pub(super) fn rejected(reply: &Reply, credentials_hint: &'static str) -> Self {
+        let status = reply.status().as_u16();
+        let mut rejection = Rejection {
+            status: Some(status),
+            retry_after: reply.header("retry-after").map(str::to_owned),
+            ..Rejection::new(&reply.document(), &reply.secrets)
         };
-        let retry_after = trace.header("retry-after").map(str::to_owned);
-        Self { cause, in_doubt: trace.in_doubt, retry_after, credentials_hint }
+        if let Some(code) = reply.header("x-ms-error-code") {
+            code.clone_into(&mut rejection.code);
+        }
+        let in_doubt = !matches!(status, 300..=407 | 409..=499 | 501);
+        Self { cause: Cause::Rejected(rejection, credentials_hint), in_doubt }
+    }
+
+    /// A reply that cannot be used.
+    pub(super) fn unusable(error: PortError) -> Self {
+        Self { cause: Cause::Local(error.into()), in_doubt: true }
+    }
+
+    fn rejection(&self) -> Option<&Rejection> {
+        if let Cause::Rejected(rejection, _) = &self.cause { Some(rejection) } else { None }
     }
 
     /// Whether the store turned the request down for good, without saying why.
     pub(super) fn is_unexplained(&self) -> bool {
-        matches!(&self.cause, Cause::Rejected(Rejection { status: Some(..500), code, .. }) if code.is_empty())
+        self.rejection().is_some_and(|it| matches!(it.status, Some(..500)) && it.code.is_empty())
+    }
+
+    /// Whether the store denied this request, as opposed to the credentials.
+    pub(super) fn may_hide_missing_key(&self) -> bool {
+        self.rejection().is_some_and(|it| it.status == Some(403) && matches!(&*it.code, "AccessDenied" | ""))
+    }
+
+    /// Whether the store lacks a feature that the request uses, so that it took no effect.
+    pub(super) fn is_not_implemented(&self) -> bool {
+        self.rejection().is_some_and(|it| it.status == Some(501) || it.code == "NotImplemented")
+    }
+
+    /// Whether the store turned the request down for its form.
+    pub(super) fn is_bad_request(&self) -> bool {
+        self.rejection().is_some_and(|it| it.kind() == ErrorKind::Other)
+    }
+
+    /// Whether the store turned the request down for good, though not because the file is missing.
+    pub(super) fn is_final(&self) -> bool {
+        self.rejection().is_some_and(|it| matches!(it.kind(), ErrorKind::Denied | ErrorKind::Other))
     }
 
     pub(super) fn is_unreachable(&self) -> bool {
@@ -76,7 +102,7 @@ impl Failure {
     /// For a request that reads or deletes one file, which may turn out to be missing.
     pub(super) fn of_file(&self, path: &str) -> PortError {
         match &self.cause {
-            Cause::Rejected(rejection) if rejection.is_missing_key() => PortError::not_found(path),
+            Cause::Rejected(rejection, _) if rejection.is_missing_key() => PortError::not_found(path),
             _ => self.of_request(path),
         }
     }
@@ -84,13 +110,13 @@ impl Failure {
     /// For any other request. Its 404 is about the bucket or the endpoint.
     pub(super) fn of_request(&self, subject: &str) -> PortError {
         match &self.cause {
-            Cause::Rejected(rejection) => calve_retry::with_retry_after(
-                rejection.to_error(subject, self.credentials_hint),
-                self.retry_after.as_deref(),
-            ),
+            Cause::Rejected(rejection, credentials_hint) => rejection.to_error(subject, credentials_hint),
+            Cause::Unanswered(HttpErrorKind::Connect, message) if message.contains("certificate") => {
+                PortError::new(ErrorKind::Config, subject, format!("cannot trust {message}"))
+                    .with_hint("If a private authority signed the store's certificate, set ssl.cabundle to its PEM file.")
+            }
             Cause::Unanswered(HttpErrorKind::Connect, message) => {
-                let error =
-                    PortError::new(ErrorKind::Transient, subject, format!("cannot connect to {message}"));
+                let error = PortError::new(ErrorKind::Transient, subject, format!("cannot connect to {message}"));
                 calve_retry::unreachable(error.with_hint("Check the endpoint and the network."))
             }
             Cause::Unanswered(_, message) => {
@@ -104,18 +130,21 @@ impl Failure {
     }
 
     pub(super) fn of_create(&self, path: &str) -> Result<Created, PortError> {
-        if let Cause::Rejected(Rejection { status: Some(status @ (304 | 409 | 412)), code, .. }) = &self.cause
-        {
+        if let Some(Rejection { status: Some(status @ (304 | 409 | 412)), code, .. }) = self.rejection() {
             // S3's 409 only says that another write was under way.
-            let is_certain = !self.in_doubt && (*status != 409 || code == "BlobAlreadyExists");
+            let is_certain = *status != 409 || code == "BlobAlreadyExists";
             return Ok(if is_certain { Created::Existed } else { Created::ExistedOnRetry });
         }
+        Err(self.of_write(path))
+    }
+
+    /// Retryable if the write may have landed.
+    pub(super) fn of_write(&self, path: &str) -> PortError {
         let error = self.of_request(path);
-        if self.in_doubt && !error.is_retryable() {
-            let message = format!("the write may have landed: {}", error.message());
-            return Err(PortError::new(ErrorKind::Transient, path, message));
+        if !self.in_doubt || error.is_retryable() {
+            return error;
         }
-        Err(error)
+        PortError::new(ErrorKind::Transient, path, format!("the write may have landed: {}", error.message()))
     }
 }
 
@@ -123,7 +152,12 @@ impl Rejection {
     /// Takes the code and the message only. The rest of an error document quotes signatures and tokens.
     pub(super) fn new(error: &Element, secrets: &RequestSecrets) -> Self {
         let line = |name| error.text_of(name).and_then(|text| text.lines().next()).unwrap_or_default();
-        Self { status: None, code: line("Code").to_owned(), message: secrets.hide(line("Message")) }
+        Self {
+            status: None,
+            code: line("Code").to_owned(),
+            message: secrets.hide(line("Message")),
+            retry_after: None,
+        }
     }
 
     pub(super) fn is_missing_key(&self) -> bool {
@@ -132,8 +166,8 @@ impl Rejection {
     }
 
     /// Never [`ErrorKind::NotFound`].
-    pub(super) fn to_error(&self, subject: &str, credentials_hint: &str) -> PortError {
-        let kind = match (self.code.as_str(), self.status) {
+    fn kind(&self) -> ErrorKind {
+        match (self.code.as_str(), self.status) {
             ("SlowDown" | "ServerBusy" | "TooManyRequests" | "ServiceUnavailable", _)
             | (_, Some(429 | 503)) => ErrorKind::Throttled,
             ("NotImplemented", _) | (_, Some(501)) => ErrorKind::Other,
@@ -153,11 +187,16 @@ impl Rejection {
                 ErrorKind::Config
             }
             _ => ErrorKind::Other,
-        };
+        }
+    }
+
+    pub(super) fn to_error(&self, subject: &str, credentials_hint: &str) -> PortError {
+        let kind = self.kind();
         let status = self.status.map(|status| format!("HTTP {status}")).unwrap_or_default();
         let parts = [status.as_str(), &self.code, &self.message];
         let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
         let error = PortError::new(kind, subject, format!("the store answered {}", parts.join(": ")));
+        let error = calve_retry::with_retry_after(error, self.retry_after.as_deref());
         match kind {
             ErrorKind::Denied => error.with_hint(credentials_hint),
             ErrorKind::Config => {

@@ -4,47 +4,87 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use calve_core::{Location, PortError};
-use futures::FutureExt;
-use object_store::gcp::{
-    GcpCredential, GcpCredentialProvider, GoogleCloudStorage, GoogleCloudStorageBuilder,
-};
-use object_store::{ObjectStoreExt, StaticCredentialProvider};
+use calve_core::{Location, PortError, Versioning};
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderValue, Method};
+use object_store::StaticCredentialProvider;
+use object_store::client::HttpRequest;
+use object_store::gcp::{GcpCredential, GcpCredentialProvider, GoogleCloudStorageBuilder};
 use reqwest::Url;
-use tokio::sync::Semaphore;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use tokio::sync::OnceCell;
 
-use super::tap::TapConnector;
+use super::request::Request;
 use super::{
-    Cloud, SINGLE_DELETES_IN_FLIGHT, bucket_name, client_options, delete_singly, header_safe, page,
-    parse_endpoint, retries, send, token_retries,
+    Bucket, Cloud, Page, bucket_name, client_options, deletes, encryption_key, header, header_safe,
+    in_base64, no_credentials, page, parse_endpoint, send, token_retries, trusting,
 };
+use crate::authorities::Bundle;
 use crate::properties::{Properties, bad_setting, environment};
-use crate::remote::{Listing, PageRequest};
+use crate::remote::{PageRequest, Remote};
+use crate::unsupported;
 
-pub(crate) struct Gcs {
-    store: GoogleCloudStorage,
+const GOOGLE: &str = "https://storage.googleapis.com";
+
+struct Gcs {
+    bucket: Bucket,
+    name: String,
+    /// Without a trailing slash.
+    server: String,
+    credentials: Option<GcpCredentialProvider>,
+    /// The project that pays for the requests.
+    payer: Option<HeaderValue>,
     is_emulator: bool,
-    delete_slots: Semaphore,
+    is_versioned: OnceCell<bool>,
 }
 
-pub(crate) fn connect(location: Location<'_>, properties: Properties<'_>) -> Result<Gcs, PortError> {
-    let bucket = bucket_name(location, location.authority)?;
+pub(crate) fn connect(
+    location: Location<'_>,
+    properties: Properties<'_>,
+) -> Result<impl Remote + use<>, PortError> {
+    let name = bucket_name(location, location.authority)?;
+    unsupported::refuse(properties, unsupported::GCS)?;
     let endpoint = endpoint(properties)?;
     let is_emulator = endpoint.as_ref().is_some_and(|url| url.scheme() == "http");
-    let mut builder = GoogleCloudStorageBuilder::new()
-        .with_bucket_name(bucket)
-        .with_client_options(client_options(endpoint.as_ref()))
-        .with_retry(retries())
-        .with_http_connector(TapConnector);
-    if let Some(endpoint) = &endpoint {
-        builder = builder.with_base_url(endpoint.as_str().trim_end_matches('/'));
+    Ok(Gcs {
+        bucket: Bucket {
+            // calve reads back what it writes.
+            read_headers: key_headers(properties, &["gcs.decryption-key", "gcs.encryption-key"])?,
+            write_headers: key_headers(properties, &["gcs.encryption-key"])?,
+            keeps_empty_segments: endpoint.is_none().into(),
+            ..Bucket::new(&trusting(client_options(endpoint.as_ref()), Bundle::of(properties)?)?)?
+        },
+        name: name.to_owned(),
+        server: endpoint.as_ref().map_or(GOOGLE, |url| url.as_str().trim_end_matches('/')).to_owned(),
+        credentials: credentials(name, properties, is_emulator)?,
+        payer: payer(properties)?,
+        is_emulator,
+        is_versioned: OnceCell::new(),
+    })
+}
+
+/// The headers for the key in the first of `settings` that has one.
+fn key_headers(properties: Properties<'_>, settings: &[&str]) -> Result<HeaderMap, PortError> {
+    let mut headers = HeaderMap::new();
+    if let Some((setting, key)) = settings.iter().find_map(|name| Some((name, properties.get(name)?))) {
+        let (bytes, key) = encryption_key(setting, key)?;
+        headers.insert("x-goog-encryption-algorithm", HeaderValue::from_static("AES256"));
+        headers.insert("x-goog-encryption-key", key);
+        headers.insert("x-goog-encryption-key-sha256", in_base64(&Sha256::digest(bytes))?);
     }
-    let builder = match credentials(bucket, properties, is_emulator)? {
-        Some(credentials) => builder.with_credentials(credentials),
-        None => builder.with_credentials(bearer("")).with_skip_signature(true),
+    Ok(headers)
+}
+
+fn payer(properties: Properties<'_>) -> Result<Option<HeaderValue>, PortError> {
+    let setting = match (properties.get("gcs.user-project"), properties.flag("gcs.requester-pays")?) {
+        (Some(_), _) => "gcs.user-project",
+        (None, Some(true)) => "gcs.project-id",
+        (None, _) => return Ok(None),
     };
-    let store = builder.build().map_err(|error| bad_setting(&format!("gs://{bucket}"), error))?;
-    Ok(Gcs { store, is_emulator, delete_slots: Semaphore::new(SINGLE_DELETES_IN_FLIGHT) })
+    let project = properties.get(setting);
+    header(setting, project.ok_or_else(|| bad_setting(setting, "must be set when gcs.requester-pays is"))?)
+        .map(Some)
 }
 
 fn endpoint(properties: Properties<'_>) -> Result<Option<Url>, PortError> {
@@ -91,13 +131,26 @@ fn bearer(token: &str) -> GcpCredentialProvider {
 
 #[async_trait]
 impl Cloud for Gcs {
-    type Store = GoogleCloudStorage;
-
     const CREDENTIALS_HINT: &str = "Set GOOGLE_APPLICATION_CREDENTIALS or gcs.oauth2.token, or run `gcloud auth \
         application-default login`, as someone who may get, create, delete and list objects.";
+    const IF_ABSENT: (&str, &str) = ("x-goog-if-generation-match", "0");
 
-    fn store(&self) -> GoogleCloudStorage {
-        self.store.clone()
+    fn bucket(&self) -> &Bucket {
+        &self.bucket
+    }
+
+    async fn prepare(&self, request: &Request<'_>) -> Result<HttpRequest, PortError> {
+        let mut addressed = request.addressed(&format!("{}/{}", self.server, self.name))?;
+        if let Some(payer) = &self.payer {
+            addressed.headers_mut().insert("x-goog-user-project", payer.clone());
+        }
+        if let Some(credentials) = &self.credentials {
+            let credential = credentials.get_credential().await.map_err(no_credentials)?;
+            let mut token = header("Google's access token", &format!("Bearer {}", credential.bearer))?;
+            token.set_sensitive(true);
+            addressed.headers_mut().insert(AUTHORIZATION, token);
+        }
+        Ok(addressed)
     }
 
     /// fake-gcs-server ignores the parameter.
@@ -105,15 +158,32 @@ impl Cloud for Gcs {
         self.is_emulator
     }
 
-    async fn delete(&self, paths: &[&str]) -> Vec<Result<(), PortError>> {
-        let delete = |key| async move {
-            let key = &key;
-            send(self, None, |store| async move { store.delete(key).await }.boxed()).await.map(drop)
-        };
-        delete_singly(paths, &self.delete_slots, delete).await
+    async fn delete_keys(&self, paths: &[&str]) -> Vec<Result<(), PortError>> {
+        deletes::singly(self, paths).await
     }
 
-    async fn list(&self, request: &PageRequest) -> Result<Listing, PortError> {
+    async fn page(&self, request: &PageRequest) -> Result<Page, PortError> {
         page::list_bucket(self, request).await
+    }
+
+    /// The JSON API gives versioning and soft delete in one answer.
+    async fn ask_versioning(&self, subject: &str) -> Result<Versioning, PortError> {
+        let url = format!("{}/storage/v1/b/{}", self.server, self.name);
+        let reply = send(self, &Request::of_url(Method::GET, &url)).await;
+        let reply = reply.map_err(|failure| failure.of_request(subject))?;
+        let bucket: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+        let soft_delete = &bucket["softDeletePolicy"]["retentionDurationSeconds"];
+        let deletes_softly = !soft_delete.is_null() && *soft_delete != "0" && *soft_delete != 0;
+        Ok(match bucket["name"] == *self.name {
+            true if bucket["versioning"]["enabled"] == true || deletes_softly => Versioning::On,
+            true => Versioning::Off,
+            false => Versioning::Unknown,
+        })
+    }
+
+    /// The reply to a delete does not tell, so the bucket is asked once.
+    async fn has_kept_deleted(&self) -> bool {
+        let ask = async || self.ask_versioning(&self.name).await == Ok(Versioning::On);
+        *self.is_versioned.get_or_init(ask).await
     }
 }

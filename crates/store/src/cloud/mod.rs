@@ -1,52 +1,67 @@
-//! S3, GCS and Azure, through `object_store`.
+//! S3, GCS and Azure, over their HTTP interfaces.
 
 #[cfg(feature = "azure")]
 pub(crate) mod azure;
 #[cfg(feature = "azure")]
 mod azure_account;
+mod deletes;
 mod failure;
+mod files;
 #[cfg(feature = "gcs")]
 pub(crate) mod gcs;
 mod page;
+mod request;
 #[cfg(feature = "aws")]
 pub(crate) mod s3;
-mod tap;
+#[cfg(feature = "aws")]
+mod s3_address;
+#[cfg(feature = "aws")]
+mod s3_deletes;
+#[cfg(feature = "aws")]
+mod s3_headers;
 mod xml;
 
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use calve_core::{ErrorKind, Location, PortError};
-use futures::future::{BoxFuture, join_all};
-use futures::{FutureExt, TryStreamExt};
-use object_store::path::Path;
-use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use calve_core::{ErrorKind, ListPage, Location, PortError, Versioning};
+use http::{HeaderMap, HeaderValue};
+use object_store::client::{HttpClient, HttpConnector, HttpRequest, ReqwestConnector};
+use object_store::{Certificate, ClientOptions};
 use reqwest::Url;
 use tokio::sync::Semaphore;
 
 use self::failure::Failure;
-use self::tap::Trace;
-use crate::key::{exact_key, unnameable};
+use self::request::{Reply, Request, exchange};
+use crate::authorities::Bundle;
+use crate::key::{is_bucket_key, unnameable};
 use crate::properties::bad_setting;
-use crate::remote::{Created, Listing, PageRequest, Remote};
-use crate::storage::check_size;
+use crate::remote::{PageRequest, causes};
 
 /// For each bucket of a store that deletes one key in a request.
 const SINGLE_DELETES_IN_FLIGHT: usize = 96;
 
+/// A page of a listing, and the token of the next.
+type Page = (ListPage, Option<String>);
+
 /// What differs between the clouds.
 #[async_trait]
-pub(crate) trait Cloud: Send + Sync {
-    type Store: ObjectStore + Clone;
-
+trait Cloud: Send + Sync {
     /// What to do about missing or rejected credentials.
     const CREDENTIALS_HINT: &str;
+    /// The header that makes a write fail if the key exists.
+    const IF_ABSENT: (&str, &str);
 
-    fn store(&self) -> Self::Store;
+    fn bucket(&self) -> &Bucket;
+
+    /// Addresses and signs `request`.
+    async fn prepare(&self, request: &Request<'_>) -> Result<HttpRequest, PortError>;
 
     /// Takes note of what a reply says about the bucket. `true` asks for the request to be sent again.
-    fn learn(&self, _: &Trace) -> bool {
+    fn learn(&self, _: &Reply) -> bool {
         false
     }
 
@@ -54,114 +69,56 @@ pub(crate) trait Cloud: Send + Sync {
         false
     }
 
-    async fn delete(&self, paths: &[&str]) -> Vec<Result<(), PortError>>;
+    /// One outcome for each path. Each names its key exactly.
+    async fn delete_keys(&self, paths: &[&str]) -> Vec<Result<(), PortError>>;
 
-    async fn list(&self, request: &PageRequest) -> Result<Listing, PortError>;
+    async fn page(&self, request: &PageRequest) -> Result<Page, PortError>;
+
+    /// Asks the bucket whether it keeps deleted files.
+    async fn ask_versioning(&self, subject: &str) -> Result<Versioning, PortError>;
+
+    /// Whether the bucket is known to keep the files that were deleted through this client.
+    async fn has_kept_deleted(&self) -> bool;
 }
 
-/// Makes one call of the store, and returns what went over the wire with its outcome.
-async fn send<'a, C: Cloud, T>(
-    cloud: &'a C,
-    stand_in: Option<&'static str>,
-    call: impl Fn(C::Store) -> BoxFuture<'a, object_store::Result<T>>,
-) -> Result<(T, Trace), Failure> {
-    let (mut outcome, mut trace) = tap::observe(stand_in, call(cloud.store())).await;
-    if cloud.learn(&trace) {
-        (outcome, trace) = tap::observe(stand_in, call(cloud.store())).await;
-    }
-    match outcome {
-        Ok(value) => Ok((value, trace)),
-        Err(error) => Err(Failure::new(&error, trace, C::CREDENTIALS_HINT)),
-    }
+/// What the clients of all clouds hold.
+struct Bucket {
+    http: HttpClient,
+    read_headers: HeaderMap,
+    write_headers: HeaderMap,
+    delete_slots: Semaphore,
+    /// Whether the server is known to tell `a//b` from `a/b`.
+    keeps_empty_segments: AtomicBool,
+    /// The server's words, once it has turned down a conditional write as not implemented.
+    lacks_conditions: OnceLock<String>,
 }
 
-#[async_trait]
-impl<C: Cloud> Remote for C {
-    async fn read(&self, path: &str) -> Result<Bytes, PortError> {
-        let key = &key(path)?;
-        let reply = send(self, None, |store| async move { store.get(key).await }.boxed()).await;
-        let (reply, _) = reply.map_err(|failure| failure.of_file(path))?;
-        let bytes = reply.meta.size;
-        check_size(path, bytes)?;
-        let mut content = Vec::with_capacity(bytes as usize);
-        let mut chunks = reply.into_stream();
-        let broken = |_| PortError::new(ErrorKind::Transient, path, "the download broke off");
-        while let Some(chunk) = chunks.try_next().await.map_err(broken)? {
-            content.extend_from_slice(&chunk);
-        }
-        Ok(content.into())
-    }
-
-    async fn exists(&self, path: &str) -> Result<bool, PortError> {
-        let key = &key(path)?;
-        let head = send(self, None, |store| async move { store.head(key).await.map(drop) }.boxed());
-        let Err(mut failure) = head.await else { return Ok(true) };
-        // The reply to a HEAD has no body to tell a missing key from a missing bucket. The GET only
-        // explains it: SeaweedFS answers a GET of a folder with success.
-        if failure.is_unexplained() {
-            let get = send(self, None, |store| async move { store.get(key).await.map(drop) }.boxed());
-            failure = get.await.err().unwrap_or(failure);
-        }
-        let error = failure.of_file(path);
-        if error.is_not_found() { Ok(false) } else { Err(error) }
-    }
-
-    async fn create(&self, path: &str, content: Bytes) -> Result<Created, PortError> {
-        match put(self, &key(path)?, &content, PutMode::Create).await {
-            Ok(()) => Ok(Created::Yes),
-            Err(failure) => failure.of_create(path),
-        }
-    }
-
-    async fn replace(&self, path: &str, content: Bytes) -> Result<(), PortError> {
-        put(self, &key(path)?, &content, PutMode::Overwrite).await.map_err(|failure| failure.of_request(path))
-    }
-
-    async fn delete(&self, paths: &[&str]) -> Vec<Result<(), PortError>> {
-        Cloud::delete(self, paths).await
-    }
-
-    async fn list(&self, request: &PageRequest) -> Result<Listing, PortError> {
-        Cloud::list(self, request).await
-    }
-
-    fn lacks_start_after(&self) -> bool {
-        Cloud::lacks_start_after(self)
+impl Bucket {
+    fn new(options: &ClientOptions) -> Result<Self, PortError> {
+        let http = ReqwestConnector::default().connect(options);
+        Ok(Self {
+            http: http.map_err(|error| bad_setting("the store's connection", causes(&error)))?,
+            read_headers: HeaderMap::new(),
+            write_headers: HeaderMap::new(),
+            delete_slots: Semaphore::new(SINGLE_DELETES_IN_FLIGHT),
+            keeps_empty_segments: AtomicBool::new(false),
+            lacks_conditions: OnceLock::new(),
+        })
     }
 }
 
-async fn put(cloud: &impl Cloud, key: &Path, content: &Bytes, mode: PutMode) -> Result<(), Failure> {
-    let mode = &mode;
-    let sent = send(cloud, None, |store| {
-        async move { store.put_opts(key, content.clone().into(), mode.clone().into()).await }.boxed()
-    });
-    sent.await.map(drop)
-}
-
-/// Deletes with a request for each path. Once the store is struggling, the rest are left for the retry.
-async fn delete_singly<'a, F>(
-    paths: &[&'a str],
-    slots: &Semaphore,
-    delete: impl Fn(Path) -> F,
-) -> Vec<Result<(), PortError>>
-where
-    F: Future<Output = Result<(), Failure>>,
-{
-    let trouble = std::sync::OnceLock::<PortError>::new();
-    let delete_one = async |path: &'a str| {
-        let key = key(path)?;
-        let _slot = slots.acquire().await;
-        if let Some(error) = trouble.get() {
-            return Err(PortError::new(error.kind(), path, format!("not tried, after: {}", error.message())));
-        }
-        let Err(failure) = delete(key).await else { return Ok(()) };
-        let error = failure.of_file(path);
-        if error.kind() == ErrorKind::Throttled || failure.is_unreachable() {
-            trouble.get_or_init(|| error.clone());
-        }
-        if error.is_not_found() { Ok(()) } else { Err(error) }
+/// The successful reply to `request`. The retry policy is above the clients, which add none of their own.
+async fn send<C: Cloud>(cloud: &C, request: &Request<'_>) -> Result<Reply, Failure> {
+    let attempt = async || {
+        let signed = cloud.prepare(request).await;
+        exchange(&cloud.bucket().http, signed.map_err(|error| Failure::unsent(&error, C::CREDENTIALS_HINT))?)
+            .await
     };
-    join_all(paths.iter().copied().map(delete_one).collect::<Vec<_>>()).await
+    let mut reply = attempt().await?;
+    if cloud.learn(&reply) {
+        reply = attempt().await?;
+    }
+    if reply.status().is_success() { Ok(reply) } else { Err(Failure::rejected(&reply, C::CREDENTIALS_HINT)) }
 }
 
 /// What follows the bucket and its slash.
@@ -170,8 +127,13 @@ fn raw_key(path: &str) -> &str {
     path.strip_prefix('/').unwrap_or(path)
 }
 
-fn key(path: &str) -> Result<Path, PortError> {
-    exact_key(raw_key(path)).ok_or_else(|| unnameable(path))
+fn key(path: &str) -> Result<&str, PortError> {
+    Some(raw_key(path)).filter(|key| is_bucket_key(key)).ok_or_else(|| unnameable(path))
+}
+
+/// The error for a provider of `object_store` that has no credentials to give.
+fn no_credentials(error: object_store::Error) -> PortError {
+    PortError::new(ErrorKind::Denied, "credentials", format!("found no usable ones: {}", causes(&error)))
 }
 
 /// A bucket's name goes into a URL, where anything else could address another bucket or host.
@@ -194,12 +156,42 @@ pub(crate) fn parse_endpoint(setting: &str, value: &str) -> Result<Url, PortErro
         .ok_or_else(|| bad_setting(setting, "must be a URL like https://host or http://host:9000"))
 }
 
-/// `object_store` panics on a token that cannot go into a header.
-fn header_safe<'a>(setting: &str, value: &'a str) -> Result<&'a str, PortError> {
+/// The value is never quoted, since it may be a token.
+pub(crate) fn header_safe<'a>(setting: &str, value: &'a str) -> Result<&'a str, PortError> {
     if value.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
         return Ok(value);
     }
     Err(bad_setting(setting, "holds a line break or another character that cannot be sent"))
+}
+
+fn header(setting: &str, value: &str) -> Result<HeaderValue, PortError> {
+    HeaderValue::from_str(header_safe(setting, value)?).map_err(|error| bad_setting(setting, error))
+}
+
+fn in_base64(bytes: &[u8]) -> Result<HeaderValue, PortError> {
+    header("base64", &BASE64_STANDARD.encode(bytes))
+}
+
+/// The bytes of an AES-256 key, and the header that carries it.
+fn encryption_key(setting: &str, value: &str) -> Result<(Vec<u8>, HeaderValue), PortError> {
+    let bytes = BASE64_STANDARD.decode(value).ok().filter(|bytes| bytes.len() == 32);
+    let bytes = bytes.ok_or_else(|| bad_setting(setting, "must be 32 bytes in base64"))?;
+    let mut header = in_base64(&bytes)?;
+    header.set_sensitive(true);
+    Ok((bytes, header))
+}
+
+/// Adds certificate authorities to the system's.
+fn trusting(
+    options: ClientOptions,
+    bundles: impl IntoIterator<Item = Bundle>,
+) -> Result<ClientOptions, PortError> {
+    bundles.into_iter().try_fold(options, |options, Bundle { setting, pem }| {
+        let certificates =
+            Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|found| !found.is_empty());
+        let certificates = certificates.ok_or_else(|| bad_setting(setting, "holds no certificate in PEM"))?;
+        Ok(certificates.into_iter().fold(options, ClientOptions::with_root_certificate))
+    })
 }
 
 fn client_options(endpoint: Option<&Url>) -> ClientOptions {
@@ -211,15 +203,10 @@ fn client_options(endpoint: Option<&Url>) -> ClientOptions {
         .with_read_timeout(Duration::from_secs(30))
 }
 
-/// The retry policy is above the clients, which must add none of their own.
-fn retries() -> RetryConfig {
-    RetryConfig { max_retries: 0, ..RetryConfig::default() }
-}
-
 /// For a cloud's token server. Its failure means that there are no credentials, which the policy does not wait for.
 #[cfg(any(feature = "azure", feature = "gcs"))]
-fn token_retries() -> RetryConfig {
+fn token_retries() -> object_store::RetryConfig {
     let backoff =
         object_store::BackoffConfig { init_backoff: Duration::from_millis(50), ..Default::default() };
-    RetryConfig { backoff, max_retries: 2, retry_timeout: Duration::from_secs(2) }
+    object_store::RetryConfig { backoff, max_retries: 2, retry_timeout: Duration::from_secs(2) }
 }

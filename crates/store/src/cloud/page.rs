@@ -1,32 +1,26 @@
 //! Turns the reply to a list request into a page, whatever its keys look like.
 
 use calve_core::{ErrorKind, ListPage, ListedFile, PortError};
-use futures::FutureExt;
+use http::Method;
 use jiff::Timestamp;
-use object_store::list::{PaginatedListOptions, PaginatedListStore};
 
+use super::request::Request;
 use super::xml::Element;
-use super::{Cloud, exact_key, raw_key, send};
-use crate::remote::{Listing, PageRequest};
+use super::{Cloud, Page, raw_key, send};
+use crate::key::is_bucket_key;
+use crate::remote::PageRequest;
 
 /// Lists a page with S3's protocol, which GCS speaks too.
-pub(super) async fn list_bucket<C>(cloud: &C, request: &PageRequest) -> Result<Listing, PortError>
-where
-    C: Cloud<Store: PaginatedListStore>,
-{
-    let options = &PaginatedListOptions {
-        offset: request.after.as_deref().map(raw_key).filter(|key| !key.is_empty()).map(str::to_owned),
-        delimiter: request.delimited.then_some("/".into()),
-        page_token: request.token.clone(),
-        ..PaginatedListOptions::default()
-    };
-    let prefix = Some(raw_key(&request.prefix)).filter(|prefix| !prefix.is_empty());
-    let sent = send(cloud, Some("<ListBucketResult/>"), |store| {
-        async move { store.list_paginated(prefix, options.clone()).await }.boxed()
-    });
-    let (_, trace) = sent.await.map_err(|failure| failure.of_request(&request.prefix))?;
+pub(super) async fn list_bucket(cloud: &impl Cloud, request: &PageRequest) -> Result<Page, PortError> {
+    let listing = Request::of_bucket(Method::GET)
+        .parameter("list-type", "2")
+        .parameter("prefix", raw_key(&request.prefix))
+        .parameter("delimiter", request.delimited.then_some("/"))
+        .parameter("start-after", request.after.as_deref().map(raw_key))
+        .parameter("continuation-token", request.token.as_deref());
+    let reply = send(cloud, &listing).await.map_err(|failure| failure.of_request(&request.prefix))?;
     let mut page = PageBuilder::new(&request.prefix);
-    let result = page.parse(trace.body(), "ListBucketResult")?;
+    let result = page.parse(&reply.body, "ListBucketResult")?;
     for object in result.all("Contents") {
         let modified = object.text_of("LastModified").and_then(|time| time.trim().parse().ok());
         page.add_object(object.child("Key"), object.text_of("Size"), modified)?;
@@ -71,7 +65,7 @@ impl<'a> PageBuilder<'a> {
         let bytes = size.and_then(|size| size.trim().parse().ok());
         let bytes = bytes.ok_or_else(|| self.invalid(&format!("gives no size for `{key}`")))?;
         let is_marker = bytes == 0 && (key.ends_with('/') || key.ends_with("_$folder$"));
-        if !is_marker && exact_key(key).is_some() {
+        if !is_marker && is_bucket_key(key) {
             self.page.files.push(ListedFile::new(path, bytes, modified.map(Timestamp::as_millisecond)));
         } else if !is_marker {
             self.page.skipped.push(path);
@@ -103,7 +97,7 @@ impl<'a> PageBuilder<'a> {
         PortError::invalid(self.prefix, format!("the store's listing {problem}"))
     }
 
-    pub(super) fn finish(self, token: Option<&str>) -> Listing {
-        Listing::Page(self.page, token.map(str::to_owned))
+    pub(super) fn finish(self, token: Option<&str>) -> Page {
+        (self.page, token.map(str::to_owned))
     }
 }

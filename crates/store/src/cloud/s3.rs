@@ -1,48 +1,52 @@
 //! S3, and the stores that speak its protocol.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
 
 use async_trait::async_trait;
-use calve_core::{ErrorKind, Location, PortError};
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use object_store::aws::{AmazonS3, AmazonS3Builder, AwsCredential};
-use object_store::path::Path;
-use object_store::{ClientOptions, CredentialProvider, ObjectStore};
+use calve_core::{ErrorKind, Location, PortError, Versioning};
+use http::{HeaderValue, Method};
+use object_store::ClientOptions;
+use object_store::client::HttpRequest;
 use reqwest::Url;
 
-use super::failure::Rejection;
-use super::tap::{TapConnector, Trace};
-use super::xml::Element;
+use super::request::{Reply, Request};
+use super::s3_address::Address;
 use super::{
-    Cloud, bucket_name, client_options, header_safe, key, page, parse_endpoint, raw_key, retries, send,
+    Bucket, Cloud, Page, bucket_name, client_options, page, parse_endpoint, s3_headers, send, trusting,
 };
+use crate::authorities::Bundle;
 use crate::aws::{AwsSession, DEFAULT_REGION};
-use crate::properties::{Properties, bad_setting};
-use crate::remote::{Listing, PageRequest};
+use crate::properties::Properties;
+use crate::remote::{PageRequest, Remote};
 use crate::router::lock;
-use crate::secrets::RequestSecrets;
+use crate::unsupported;
 
-const KEYS_PER_DELETE: usize = 1000;
-
-pub(crate) struct S3 {
+pub(super) struct S3 {
+    bucket: Bucket,
     address: Address,
-    builder: AmazonS3Builder,
-    /// With its region, which the store may correct.
-    client: Mutex<(AmazonS3, String)>,
+    /// `None` if requests go unsigned.
+    session: Option<AwsSession>,
+    /// The store may correct it.
+    region: Mutex<String>,
+    requester_pays: bool,
     unordered: AtomicBool,
+    pub(super) delete_tags: BTreeMap<String, String>,
+    /// Set by the answer to the first bulk delete.
+    pub(super) has_bulk_delete: OnceLock<bool>,
+    /// Whether a delete has only added a delete marker.
+    pub(super) leaves_markers: AtomicBool,
 }
 
-struct Address {
-    bucket: String,
-    endpoint: Option<Url>,
-    virtual_hosted: bool,
-}
-
-pub(crate) async fn connect(location: Location<'_>, properties: Properties<'_>) -> Result<S3, PortError> {
-    let bucket = bucket_name(location, location.authority)?;
+pub(crate) async fn connect(
+    location: Location<'_>,
+    properties: Properties<'_>,
+) -> Result<impl Remote + use<>, PortError> {
+    let name = bucket_name(location, location.authority)?;
     refuse_remote_signing(properties)?;
+    unsupported::refuse(properties, unsupported::S3)?;
     let session = AwsSession::new(properties.0, "s3").await?;
     let endpoint = match properties.get("s3.endpoint") {
         Some(endpoint) => Some(parse_endpoint("s3.endpoint", endpoint)?),
@@ -52,25 +56,28 @@ pub(crate) async fn connect(location: Location<'_>, properties: Properties<'_>) 
             .map(|url| parse_endpoint("AWS_ENDPOINT_URL", &url))
             .transpose()?,
     };
-    let region = session.region().unwrap_or(DEFAULT_REGION).to_owned();
-    let builder = AmazonS3Builder::new()
-        .with_bucket_name(bucket)
-        .with_credentials(Arc::new(SessionCredentials(session)))
-        .with_skip_signature(properties.flag("s3.anonymous")?.unwrap_or(false))
-        .with_s3_express(endpoint.is_none() && bucket.ends_with("--x-s3"))
-        .with_client_options(options(properties, endpoint.as_ref())?)
-        .with_retry(retries())
-        .with_http_connector(TapConnector);
-    let builder = with_encryption(builder, properties)?;
-    let path_style = properties.flag("s3.path-style-access")?;
-    let wanted = properties.flag("s3.force-virtual-addressing")?.or(path_style.map(|path_style| !path_style));
-    // A certificate's wildcard covers one label, and an IP address has no subdomains.
-    let fits_in_host = bucket.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-        && endpoint.as_ref().is_none_or(|url| url.domain().is_some());
-    let virtual_hosted = fits_in_host && wanted.unwrap_or(endpoint.is_none());
-    let address = Address { bucket: bucket.to_owned(), endpoint, virtual_hosted };
-    let client = Mutex::new((address.client(&builder, &region)?, region));
-    Ok(S3 { address, builder, client, unordered: AtomicBool::new(false) })
+    let bundles = Bundle::of(properties)?.into_iter().chain(session.ambient_authorities().await?);
+    let options = trusting(options(properties, endpoint.as_ref())?, bundles)?;
+    let address = Address::new(name, endpoint, properties)?;
+    let region = address.access_point_region.as_deref().or(session.region().ok()).unwrap_or(DEFAULT_REGION);
+    address.url(region)?;
+    let delete_tags = properties.below("s3.delete.tags.");
+    Ok(S3 {
+        bucket: Bucket {
+            read_headers: s3_headers::for_reads(properties)?,
+            write_headers: s3_headers::for_writes(properties)?,
+            keeps_empty_segments: (address.endpoint.is_none() && address.zone().is_none()).into(),
+            ..Bucket::new(&options)?
+        },
+        region: region.to_owned().into(),
+        address,
+        session: (properties.flag("s3.anonymous")? != Some(true)).then_some(session),
+        requester_pays: properties.flag("s3.requester-pays")?.unwrap_or(false),
+        unordered: false.into(),
+        delete_tags: delete_tags.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+        has_bulk_delete: OnceLock::new(),
+        leaves_markers: false.into(),
+    })
 }
 
 fn refuse_remote_signing(properties: Properties<'_>) -> Result<(), PortError> {
@@ -92,175 +99,80 @@ fn options(properties: Properties<'_>, endpoint: Option<&Url>) -> Result<ClientO
     if let Some(timeout) = properties.seconds("s3.request-timeout")? {
         options = options.with_read_timeout(timeout);
     }
-    if let Some(proxy) = properties.get("s3.proxy-uri") {
+    if let Some(proxy) = properties.first(&["s3.proxy-uri", "http-client.proxy-endpoint"]) {
         options = options.with_proxy_url(proxy);
     }
     Ok(options)
 }
 
-fn with_encryption(
-    builder: AmazonS3Builder,
-    properties: Properties<'_>,
-) -> Result<AmazonS3Builder, PortError> {
-    let kind = properties.get("s3.sse.type").unwrap_or("none").to_ascii_lowercase();
-    let algorithm = |builder: AmazonS3Builder, name: &str| {
-        let setting =
-            "aws_server_side_encryption".parse().map_err(|error| bad_setting("s3.sse.type", error))?;
-        Ok(builder.with_config(setting, name))
-    };
-    match (kind.as_str(), properties.get("s3.sse.key")) {
-        ("none", _) => Ok(builder),
-        ("s3", _) => algorithm(builder, "AES256"),
-        ("kms", None) => algorithm(builder, "aws:kms"),
-        ("dsse-kms", None) => algorithm(builder, "aws:kms:dsse"),
-        ("kms", Some(key)) => Ok(builder.with_sse_kms_encryption(key)),
-        ("dsse-kms", Some(key)) => Ok(builder.with_dsse_kms_encryption(key)),
-        ("custom", Some(key)) => Ok(builder.with_ssec_encryption(key)),
-        ("custom", None) => Err(bad_setting("s3.sse.key", "must be set when s3.sse.type is `custom`")),
-        _ => Err(bad_setting("s3.sse.type", "must be `none`, `s3`, `kms`, `dsse-kms` or `custom`")),
-    }
-}
-
-impl Address {
-    fn client(&self, builder: &AmazonS3Builder, region: &str) -> Result<AmazonS3, PortError> {
-        if !region.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
-            return Err(bad_setting("s3.region", format!("`{}` is not a region", region.escape_debug())));
-        }
-        let mut builder =
-            builder.clone().with_region(region).with_virtual_hosted_style_request(self.virtual_hosted);
-        let china = region.starts_with("cn-").then(|| format!("https://s3.{region}.amazonaws.com.cn"));
-        if let Some(endpoint) = self.endpoint.as_ref().map(Url::to_string).or(china) {
-            let host_start =
-                if self.virtual_hosted { format!("://{}.", self.bucket) } else { "://".to_owned() };
-            builder = builder.with_endpoint(endpoint.trim_end_matches('/').replacen("://", &host_start, 1));
-        }
-        builder.build().map_err(|error| bad_setting(&format!("s3://{}", self.bucket), error))
-    }
-}
-
 #[async_trait]
 impl Cloud for S3 {
-    type Store = AmazonS3;
-
     const CREDENTIALS_HINT: &str = "Check the AWS credentials, and that they allow s3:GetObject, PutObject, DeleteObject and ListBucket.";
+    const IF_ABSENT: (&str, &str) = ("if-none-match", "*");
 
-    fn store(&self) -> AmazonS3 {
-        lock(&self.client).0.clone()
+    fn bucket(&self) -> &Bucket {
+        &self.bucket
     }
 
-    fn learn(&self, trace: &Trace) -> bool {
+    async fn prepare(&self, request: &Request<'_>) -> Result<HttpRequest, PortError> {
+        let region = lock(&self.region).clone();
+        let mut addressed = request.addressed(&self.address.url(&region)?)?;
+        if self.requester_pays {
+            addressed.headers_mut().insert("x-amz-request-payer", HeaderValue::from_static("requester"));
+        }
+        if let Some(session) = &self.session {
+            let service = if self.address.zone().is_some() { "s3express" } else { "s3" };
+            session.sign_for_bucket(&mut addressed, &request.body, service, &region).await?;
+        }
+        Ok(addressed)
+    }
+
+    fn learn(&self, reply: &Reply) -> bool {
         // It lists folder by folder, so `a/b` comes before `a-b`.
-        if trace.header("server").is_some_and(|server| server.starts_with("SeaweedFS")) {
-            self.unordered.store(true, Ordering::Relaxed);
+        if reply.header("server").is_some_and(|server| server.starts_with("SeaweedFS")) {
+            self.unordered.store(true, Relaxed);
         }
-        if trace.in_doubt || !trace.status().is_some_and(|status| matches!(status.as_u16(), 301 | 400)) {
+        if reply.status().is_success() && reply.header("x-amz-delete-marker") == Some("true") {
+            self.leaves_markers.store(true, Relaxed);
+        }
+        if !matches!(reply.status().as_u16(), 301 | 400) {
             return false;
         }
-        let error = Element::parse(trace.body()).unwrap_or_default();
-        let Some(region) = trace.header("x-amz-bucket-region").or(error.text_of("Region")) else {
-            return false;
-        };
-        let mut client = lock(&self.client);
-        if client.1 != region {
-            let Ok(moved) = self.address.client(&self.builder, region) else { return false };
-            tracing::debug!("the bucket {} is in {region}", self.address.bucket);
-            *client = (moved, region.to_owned());
-        }
+        let error = reply.document();
+        let region = reply.header("x-amz-bucket-region").or(error.text_of("Region"));
+        let Some(region) = region.filter(|region| self.address.url(region).is_ok()) else { return false };
+        tracing::debug!("the bucket is in {region}");
+        region.clone_into(&mut lock(&self.region));
         true
     }
 
     fn lacks_start_after(&self) -> bool {
-        self.unordered.load(Ordering::Relaxed)
+        self.unordered.load(Relaxed)
     }
 
-    async fn delete(&self, paths: &[&str]) -> Vec<Result<(), PortError>> {
-        let mut outcomes = Vec::with_capacity(paths.len());
-        for paths in paths.chunks(KEYS_PER_DELETE) {
-            outcomes.extend(self.delete_in_bulk(paths).await);
-        }
-        outcomes
+    async fn delete_keys(&self, paths: &[&str]) -> Vec<Result<(), PortError>> {
+        self.tag_and_delete(paths).await
     }
 
-    async fn list(&self, request: &PageRequest) -> Result<Listing, PortError> {
+    async fn page(&self, request: &PageRequest) -> Result<Page, PortError> {
         page::list_bucket(self, request).await
     }
-}
 
-impl S3 {
-    async fn delete_in_bulk(&self, paths: &[&str]) -> Vec<Result<(), PortError>> {
-        let keys: Vec<_> = paths.iter().map(|path| key(path)).collect();
-        let exact: &Vec<Path> = &keys.iter().flatten().cloned().collect();
-        let sent =
-            send(self, Some("<DeleteResult><Deleted><Key>-</Key></Deleted></DeleteResult>"), |store| {
-                let keys = stream::iter(exact.clone()).map(Ok).boxed();
-                store.delete_stream(keys).try_collect::<Vec<_>>().boxed()
-            });
-        let reply =
-            sent.await.map(|(_, trace)| (Element::parse(trace.body()).unwrap_or_default(), trace.secrets));
-        let verdicts = reply.as_ref().map(|(reply, secrets)| Verdicts::new(reply, secrets));
-        let outcome = |path: &str| match &verdicts {
-            Ok(verdicts) => verdicts.on(path),
-            Err(failure) => Err(failure.of_request(path)),
-        };
-        paths
-            .iter()
-            .zip(&keys)
-            .map(|(path, key)| key.as_ref().map_err(Clone::clone).and_then(|_| outcome(path)))
-            .collect()
-    }
-}
-
-/// The reply to a bulk delete, which has status 200 whatever became of the keys.
-struct Verdicts<'a> {
-    deleted: HashSet<&'a str>,
-    failed: HashMap<&'a str, &'a Element>,
-    whole_request: Option<&'a Element>,
-    secrets: &'a RequestSecrets,
-}
-
-impl<'a> Verdicts<'a> {
-    fn new(reply: &'a Element, secrets: &'a RequestSecrets) -> Self {
-        Self {
-            deleted: reply.all("Deleted").filter_map(|entry| entry.text_of("Key")).collect(),
-            failed: reply.all("Error").filter_map(|entry| Some((entry.text_of("Key")?, entry))).collect(),
-            whole_request: (reply.name == "Error").then_some(reply),
-            secrets,
-        }
+    async fn ask_versioning(&self, subject: &str) -> Result<Versioning, PortError> {
+        let reply = send(self, &Request::of_bucket(Method::GET).resource("versioning")).await;
+        let reply = reply.map_err(|failure| failure.of_request(subject))?;
+        let answer = reply.document();
+        // Google's S3 interface says nothing of its soft delete.
+        let is_google = reply.header("x-guploader-uploadid").is_some();
+        Ok(match (answer.name.as_str(), answer.text_of("Status")) {
+            // A bucket keeps its old versions while versioning is suspended.
+            ("VersioningConfiguration", Some("Enabled" | "Suspended")) => Versioning::On,
+            ("VersioningConfiguration", None) if !is_google => Versioning::Off,
+            _ => Versioning::Unknown,
+        })
     }
 
-    fn on(&self, path: &str) -> Result<(), PortError> {
-        let key = raw_key(path);
-        match self
-            .whole_request
-            .or(self.failed.get(key).copied())
-            .map(|error| Rejection::new(error, self.secrets))
-        {
-            Some(rejection) if rejection.is_missing_key() && self.whole_request.is_none() => Ok(()),
-            Some(rejection) => Err(rejection.to_error(path, S3::CREDENTIALS_HINT)),
-            None if self.deleted.contains(key) => Ok(()),
-            None => Err(PortError::new(ErrorKind::Transient, path, "the store did not confirm the delete")),
-        }
-    }
-}
-
-#[derive(Debug)]
-struct SessionCredentials(AwsSession);
-
-#[async_trait]
-impl CredentialProvider for SessionCredentials {
-    type Credential = AwsCredential;
-
-    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
-        let credential = self.0.credentials().await.and_then(|credentials| {
-            let token = credentials.session_token().map(|token| header_safe("AWS session token", token));
-            Ok(AwsCredential {
-                key_id: header_safe("AWS access key id", credentials.access_key_id())?.to_owned(),
-                secret_key: credentials.secret_access_key().to_owned(),
-                token: token.transpose()?.map(str::to_owned),
-            })
-        });
-        credential
-            .map(Arc::new)
-            .map_err(|error| object_store::Error::Generic { store: "S3", source: error.into() })
+    async fn has_kept_deleted(&self) -> bool {
+        self.leaves_markers.load(Relaxed)
     }
 }

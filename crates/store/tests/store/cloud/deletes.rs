@@ -19,7 +19,7 @@ async fn h26_each_key_of_a_bulk_delete_has_its_own_outcome() {
         <Error><Key>absent</Key><Code>NoSuchKey</Code></Error>
     </DeleteResult>")]);
     let server = server.await;
-    let keys = ["SlowDown & InternalError ", "a//b", "locked", "busy", "absent", "a/./b", "unmentioned"];
+    let keys = ["SlowDown & InternalError ", "a\nb", "locked", "busy", "absent", "a/./b", "unmentioned"];
     let expected = [Ok(()), Err(Refused), Err(Denied), Err(Throttled), Ok(()), Err(Refused), Err(Transient)];
     assert_eq!(delete(&server, S3, &keys).await, expected);
     let [request] = &server.requests()[..] else { panic!("more than one request") };
@@ -47,7 +47,7 @@ async fn h06_an_unaddressable_key_is_never_sent() {
     let server = Server::scripted([ok("")]).await;
     for root in [S3, GCS, AZURE] {
         let storage = server.storage();
-        for key in ["a//b", "/a", "a/", "a/../b", "a\nb", ""] {
+        for key in ["a//./b", "a//", "a/", "a/../b", "a\nb", ""] {
             assert_eq!(kind(storage.remove(&format!("{root}{key}")).await), Err(Refused), "{root}{key}");
         }
     }
@@ -75,6 +75,31 @@ async fn a_batch_may_span_buckets_and_clouds() {
         delete(&server.await, "", &paths).await,
         [Err(Denied), Ok(()), Ok(()), Err(Config), Ok(()), Err(Denied)]
     );
+}
+
+#[tokio::test]
+async fn the_probe_sees_a_denial_on_every_cloud() {
+    let of_one_key =
+        "<DeleteResult><Error><Key>t/_calve-probe.avro</Key><Code>AccessDenied</Code></Error></DeleteResult>";
+    let cases = [
+        (S3, failure(403, "AccessDenied"), Err(Denied)),
+        (S3, ok(of_one_key), Err(Denied)),
+        (GCS, failure(403, "AccessDenied"), Err(Denied)),
+        (GCS, failure(404, "NoSuchKey"), Ok(())),
+        (AZURE, reply_with(403, "x-ms-error-code: AuthorizationPermissionMismatch\r\n", ""), Err(Denied)),
+        (AZURE, reply_with(404, "x-ms-error-code: BlobNotFound\r\n", ""), Ok(())),
+    ];
+    for (root, reply, expected) in cases {
+        // That a listing lacks the probe's file must not excuse the denial.
+        let server = Server::scripted([reply.clone(), listing(root, &[])]).await;
+        assert_eq!(
+            kind(server.storage().check_allowed(&format!("{root}t/m.avro")).await),
+            expected,
+            "{reply}"
+        );
+        let probe = if root == S3 { "POST /bucket?delete" } else { "DELETE /bucket/t/_calve-probe.avro" };
+        assert_eq!(server.targets(), [probe]);
+    }
 }
 
 #[tokio::test]

@@ -116,7 +116,7 @@ async fn a_bad_setting_is_named_before_any_request() {
         (GCS, ("gcs.oauth2.token", "hunter2\nx"), Config, "gcs.oauth2.token"),
         (AZURE, ("adls.account-name", "other"), Config, "`other`"),
         ("s3://bucket?x/", ("", ""), Config, "does not name a bucket"),
-        ("s3://bucket//", ("", ""), Refused, "cannot be named exactly"),
+        ("s3://bucket/../", ("", ""), Refused, "cannot be named exactly"),
     ];
     for (root, setting, expected, words) in cases {
         let read =

@@ -15,11 +15,14 @@ const MORE: &str = "<IsTruncated>true</IsTruncated><NextContinuationToken>next</
 #[tokio::test]
 async fn h06_odd_keys_and_markers_hide_no_neighbour() {
     for root in [S3, GCS] {
-        let odd = page(&["t/", "t/a ", "t/a//b", "t/c&#x1;", "t/d/", "t/d_$folder$", "t/e\u{fffd}"], MORE);
+        let odd = page(
+            &["t/", "t/a ", "t/a/./b", "t/a//b", "t/c&#x1;", "t/d/", "t/d_$folder$", "t/e\u{fffd}"],
+            MORE,
+        );
         let server = Server::scripted([odd, page(&["t/z&amp;"], "")]).await;
         let full = |names: &[&str]| names.iter().map(|name| format!("{root}t/{name}")).collect::<Vec<_>>();
         let listed = gather(server.storage().list(&format!("{root}t/"))).await;
-        assert_eq!(listed, [full(&["a ", "z&"]), vec![], full(&["a//b", "c\u{1}", "e\u{fffd}"])]);
+        assert_eq!(listed, [full(&["a ", "a//b", "z&"]), vec![], full(&["a/./b", "c\u{1}", "e\u{fffd}"])]);
         assert!(server.requests()[1].contains("continuation-token=next"));
     }
 }

@@ -2,10 +2,14 @@
 
 mod deletes;
 mod files;
+mod lacking;
 mod listing;
 mod retries;
 mod secrets;
+mod settings;
+mod slashes;
 mod vended;
+mod versioning;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -57,6 +61,12 @@ impl Server {
         self.requests.lock().unwrap().clone()
     }
 
+    /// The method and the target of each request, without a signature.
+    fn targets(&self) -> Vec<String> {
+        let target = |request: &String| request.split(" HTTP/").next().unwrap().replace("?sig=hunter2", "");
+        self.requests().iter().map(target).collect()
+    }
+
     fn storage(&self) -> Storage {
         Storage::new(properties(&self.url, &[])).unwrap()
     }
@@ -99,6 +109,25 @@ fn ok(body: &str) -> String {
 fn failure(status: u16, code: &str) -> String {
     let body = format!("<Error><Code>{code}</Code><Message>No.</Message><Token-0>hunter2</Token-0></Error>");
     reply_with(status, "", &body)
+}
+
+/// A whole listing, in the form that the cloud of `root` gives it. A name that ends with `/` is a folder.
+fn listing(root: &str, names: &[&str]) -> String {
+    let entry = |name: &&str| match (root == AZURE, name.ends_with('/')) {
+        (false, false) => format!("<Contents><Key>{name}</Key><Size>1</Size></Contents>"),
+        (false, true) => format!("<CommonPrefixes><Prefix>{name}</Prefix></CommonPrefixes>"),
+        (true, false) => {
+            format!(
+                "<Blob><Name>{name}</Name><Properties><Content-Length>1</Content-Length></Properties></Blob>"
+            )
+        }
+        (true, true) => format!("<BlobPrefix><Name>{name}</Name></BlobPrefix>"),
+    };
+    let entries = String::from_iter(names.iter().map(entry));
+    ok(&match root == AZURE {
+        true => format!("<EnumerationResults><Blobs>{entries}</Blobs></EnumerationResults>"),
+        false => format!("<ListBucketResult>{entries}</ListBucketResult>"),
+    })
 }
 
 fn kind<T>(outcome: Result<T, PortError>) -> Result<T, ErrorKind> {
