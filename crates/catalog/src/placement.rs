@@ -32,10 +32,20 @@ pub(crate) async fn recorded_folder(
                     ", with the place where this table's files are as TO.",
                 ))
             }
-            _ => Ok(recorded),
+            _ => Ok(with_slashes_of(&found, recorded, &rules.map)),
         };
     }
     Err(copied(metadata, &found, rules))
+}
+
+/// In a bucket, `t//metadata` is another folder than `t/metadata`, and a file's name must lead to that very file.
+fn with_slashes_of(found: &str, recorded: String, map: &PathMap) -> String {
+    let (found, (parent, name)) = (Location::parse(found), split(&recorded));
+    let store = &recorded[..recorded.len() - Location::parse(&recorded).path.len()];
+    let spellings = [recorded.clone(), format!("{parent}//{name}"), format!("{store}{}", found.path)];
+    let leads_there =
+        |folder: &String| !found.is_local() && Location::parse(&map.resolve(folder)).path == found.path;
+    spellings.into_iter().find(leads_there).unwrap_or(recorded)
 }
 
 async fn is_same_folder(recorded: &str, found: &str, rules: &PathRules) -> bool {

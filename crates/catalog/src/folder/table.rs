@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use calve_core::{Commit, CommitOutcome, Committer, MetadataSource, PortError, TableMetadata, async_trait};
+use calve_core::{
+    Commit, CommitOutcome, Committer, Location, MetadataSource, PortError, TableMetadata, async_trait,
+};
 
 use super::listing::Versions;
 use super::read_found;
@@ -24,7 +26,21 @@ pub(crate) struct FolderTable {
 
 impl FolderTable {
     pub(crate) async fn open(files: MetadataFiles, path: &str) -> Result<(Self, TableMetadata), PortError> {
-        let folder = format!("{}/metadata", path.trim_end_matches('/'));
+        let root = path.trim_end_matches('/');
+        match Self::open_in(files.clone(), format!("{root}/metadata")).await {
+            // In a bucket, a location with a trailing slash leads some writers to another folder.
+            Err(error) if error.is_not_found() && !Location::parse(root).is_local() => {
+                let doubled = format!("{root}//metadata");
+                match files.storage.file_names(&doubled).await {
+                    Ok(names) if !names.is_empty() => Self::open_in(files, doubled).await,
+                    _ => Err(error),
+                }
+            }
+            opened => opened,
+        }
+    }
+
+    async fn open_in(files: MetadataFiles, folder: String) -> Result<(Self, TableMetadata), PortError> {
         let mut table = Self { files, recorded: folder.clone(), folder };
         let metadata = table.load().await?;
         table.recorded = versions::split(metadata.file()).0.to_owned();

@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 
 use super::files_by_snapshots::shard;
 use crate::planner::Pass;
-use crate::{FileRef, ListPage, PathRules};
+use crate::{FileRef, ListPage, Location, PathRules};
 
 /// The sizes of the listed files of one [`Pass`].
 #[derive(Debug)]
@@ -40,6 +40,7 @@ impl<'a> Listing<'a> {
         let files = page.files.iter().map(|file| (&file.path, file.bytes));
         for (path, bytes) in files.chain(page.skipped.iter().map(|path| (path, UNSIZED))) {
             if let Some(key) = self.key(path) {
+                let key = self.doubled_key(path).unwrap_or(key);
                 self.sizes[shard(key)].insert(key, bytes);
             }
         }
@@ -76,12 +77,26 @@ impl<'a> Listing<'a> {
     }
 
     pub(super) fn find(&self, recorded: &str) -> ListingCheck {
-        let Some(key) = self.key(&self.rules.map.resolve(recorded)) else { return ListingCheck::InOtherPass };
-        match self.sizes[shard(key)].get(&key) {
+        let path = self.rules.map.resolve(recorded);
+        let Some(key) = self.key(&path) else { return ListingCheck::InOtherPass };
+        // Some writers record `a//b` and store `a/b`.
+        match self
+            .doubled_key(&path)
+            .into_iter()
+            .chain([key])
+            .find_map(|key| self.sizes[shard(key)].get(&key))
+        {
             None => ListingCheck::Absent,
             Some(&UNSIZED) => ListingCheck::Unsized,
             Some(&bytes) => ListingCheck::Size(bytes),
         }
+    }
+
+    /// In a bucket, `a//b` is another file than `a/b`, with a size of its own.
+    fn doubled_key(&self, resolved: &str) -> Option<u64> {
+        let location = Location::parse(resolved);
+        (!location.is_local() && location.path.contains("//"))
+            .then(|| self.rules.object_fingerprint(resolved))
     }
 
     fn key(&self, resolved: &str) -> Option<u64> {

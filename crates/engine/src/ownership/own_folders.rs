@@ -55,9 +55,17 @@ pub(super) async fn unlogged_versions(
     let file = runtime.resolve(metadata.file());
     let mut paths = Vec::from_iter(search.next_folder_version().map(|path| runtime.resolve(&path)));
     if let Some(range) = search.range().filter(|_| !Location::parse(&file).is_relative()) {
-        let folder = format!("{}/", split(&file).0);
-        let listed = if_allowed(runtime, || versions_in(lister, &folder, &range)).await?;
-        paths.extend(search.worth_reading(&listed.unwrap_or_default()));
+        // A table in `t//metadata` goes on in `t/metadata` once a writer drops the trailing slash of its location.
+        let (own, usual) = (split(&file).0, runtime.resolve(&metadata.metadata_folder()));
+        let is_respelt =
+            Location::parse(own).path.contains("//") && own != usual && runtime.rules.is_same(own, &usual);
+        let mut listed = Vec::new();
+        for folder in [own].into_iter().chain(is_respelt.then_some(&*usual)).map(|it| format!("{it}/")) {
+            listed.extend(
+                if_allowed(runtime, || versions_in(lister, &folder, &range)).await?.unwrap_or_default(),
+            );
+        }
+        paths.extend(search.worth_reading(&listed));
     }
     let mut found = Vec::new();
     // Each may be hundreds of megabytes.
