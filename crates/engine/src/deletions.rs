@@ -1,6 +1,6 @@
 //! The account of what a run did with its garbage.
 
-use calve_core::{ErrorKind, FileRef, FileTotals, KeptReason, PortError, Tally};
+use calve_core::{DeleteBatch, ErrorKind, FileDeleter, FileRef, FileTotals, KeptReason, PortError, Tally};
 use serde::{Deserialize, Serialize};
 
 use crate::{Observer, Outcome};
@@ -13,6 +13,8 @@ const FAILURES_REPORTED: usize = 20;
 pub struct Deletions {
     /// Confirmed deletes only.
     pub deleted: FileTotals,
+    /// Those of the deleted files whose bytes the store is known to keep, as old versions or by soft delete.
+    pub not_freed: Tally,
     /// Files left on purpose, by reason.
     pub kept: Vec<(KeptReason, Tally)>,
     /// Files that could not be deleted.
@@ -33,6 +35,7 @@ impl Deletions {
 
     pub(crate) fn extend(&mut self, other: &Self) {
         self.deleted = self.deleted.plus(&other.deleted);
+        self.not_freed = self.not_freed.plus(other.not_freed);
         other.kept.iter().for_each(|(reason, tally)| self.keep(reason, *tally));
         self.failed = self.failed.plus(other.failed);
         self.failures.extend_from_slice(&other.failures);
@@ -43,6 +46,20 @@ impl Deletions {
         match self.kept.iter_mut().find(|(known, _)| known == reason) {
             Some((_, tally)) => *tally = tally.plus(files),
             None => self.kept.push((reason.clone(), files)),
+        }
+    }
+
+    /// Counts the files of `batch` that were deleted, and that the store still keeps.
+    pub(crate) fn add_not_freed(
+        &mut self,
+        deleter: &dyn FileDeleter,
+        batch: &DeleteBatch,
+        outcomes: &[Result<(), PortError>],
+    ) {
+        for ((file, path), outcome) in batch.files().zip(batch.paths()).zip(outcomes) {
+            if outcome.is_ok() && deleter.keeps_deleted(path) {
+                self.not_freed.add(file.bytes);
+            }
         }
     }
 

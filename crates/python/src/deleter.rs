@@ -38,6 +38,10 @@ impl FileDeleter for Deleter {
         outcomes.await.unwrap_or_default()
     }
 
+    fn keeps_deleted(&self, path: &str) -> bool {
+        self.otherwise.keeps_deleted(path)
+    }
+
     async fn check_allowed(&self, path: &str) -> Result<(), PortError> {
         if self.callable.get().is_none() { self.otherwise.check_allowed(path).await } else { Ok(()) }
     }

@@ -25,7 +25,7 @@ from rig.engines import PyTable
 from rig.java import Java
 from rig.paths import REPOSITORY
 from rig.proxy import Proxy, Response
-from rig.stores import Disk
+from rig.stores import S3, Disk
 
 COMMAND = Path(sys.executable).with_name("calve")
 DISK = Disk(Path("/"))
@@ -384,3 +384,19 @@ def test_a_forked_child_is_told_instead_of_hanging(written):
         [sys.executable, "-c", script, uri(written)], capture_output=True, text=True
     )
     assert "'spawn' method" in run.stderr
+
+
+def test_a_versioned_bucket_frees_nothing(minio, tmp_path):
+    store = S3(minio.endpoint, "versioned")
+    store.client.put_bucket_versioning(
+        Bucket=store.bucket, VersioningConfiguration={"Status": "Enabled"}
+    )
+    settings = {"uri": f"sqlite:///{tmp_path}/catalog.db", **store.properties}
+    table = PyTable.open("prod", settings, "db.orders")
+    write_with_pyiceberg(table.create(store.new_location()))
+
+    report = calve.open(table.load()).expire(older_than="0s").apply()
+
+    assert report.total.count > 0
+    assert report.not_freed == report.total._asdict()
+    assert "are not freed yet" in str(report)

@@ -94,6 +94,8 @@ pub enum Doubt {
     UnnamedTargets(u64),
     /// The table's store may keep deleted files, as versions or in a trash.
     Versioning,
+    /// The store of this folder says that it keeps deleted files.
+    Versioned(String),
     /// The table has files in this folder, where orphans were not looked for.
     Unswept(String),
     /// Orphans could not be looked for, for this reason.

@@ -76,11 +76,12 @@ impl Worker {
         let batch = permit.permit().batch(files.iter().map(GarbageFile::as_ref), |file, reason| {
             kept.push((file, reason));
         });
-        let (_, answers, _) =
+        let (batch, answers, _) =
             self.files.delete_batch(batch.with_concurrency(self.files.runtime.concurrency)).await;
 
-        let (mut kept, mut answers) = (kept.iter().peekable(), answers.iter());
         let mut receipt = DeleteReceipt { digest, deletions: Deletions::default(), runs: Vec::new() };
+        receipt.deletions.add_not_freed(&*self.files.deleter, &batch, &answers);
+        let (mut kept, mut answers) = (kept.iter().peekable(), answers.iter());
         for file in files.iter().map(GarbageFile::as_ref) {
             let outcome = match kept.next_if(|(kept, _)| *kept == file) {
                 Some((_, reason)) => Outcome::Kept(reason),

@@ -160,6 +160,7 @@ impl PendingDeletes for Chunks {
             for (file, outcome) in batch.files().zip(&outcomes) {
                 deletions.record(observer, file, outcome_of(outcome));
             }
+            deletions.add_not_freed(&*files.deleter, &batch, &outcomes);
             observer.advance(outcomes.len() as u64);
         }
     }

@@ -311,3 +311,31 @@ fn the_limit_on_a_share_of_the_table_counts_every_shard() {
     assert!(matches!(on_cluster, Some(Error::Refused(Refusal::Limit(_)))));
     assert_eq!(on_cluster, block_on(wire(&fake).expire(&options)).err());
 }
+
+/// A store that keeps deleted data files.
+struct Versioned(FakeTable);
+
+#[async_trait]
+impl calve_core::FileDeleter for Versioned {
+    async fn delete(&self, batch: &calve_core::DeleteBatch) -> Vec<Result<(), PortError>> {
+        calve_core::FileDeleter::delete(&self.0, batch).await
+    }
+
+    fn keeps_deleted(&self, path: &str) -> bool {
+        path.contains("/data/")
+    }
+}
+
+#[test]
+fn workers_report_the_files_that_are_not_freed() {
+    let fake = FakeTable::new();
+    fake.write(Write::main().add("old"));
+    fake.write(Write::main().add("new").remove("old"));
+    let ports = wire(&fake).with_deleter(Arc::new(Versioned(fake.clone())));
+    let table = Machines { ports, ..Machines::new(&fake) }.drive(&fake);
+
+    let report = block_on(async { table.expire(&everything()).await?.apply().await }).unwrap();
+
+    let deletions = report.cleanup.deletions;
+    assert_eq!((deletions.not_freed, deletions.not_freed.count), (deletions.deleted.of(FileKind::Data), 1));
+}

@@ -198,6 +198,14 @@ fn doubt(doubt: &Doubt, syntax: Syntax) -> (&'static str, String) {
                 Setting::On("assume_unversioned").spell(syntax)
             ),
         ),
+        Doubt::Versioned(folder) => (
+            "versioning",
+            format!(
+                "Whether deleted files are still there: the bucket of {folder} keeps them, as old versions or by \
+                 soft delete. Once they are purged, add {}.",
+                Setting::On("assume_unversioned").spell(syntax)
+            ),
+        ),
         Doubt::Unswept(folder) => (
             "unswept",
             format!(

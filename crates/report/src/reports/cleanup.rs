@@ -14,6 +14,7 @@ use crate::words;
 #[derive(Serialize)]
 pub(crate) struct Deleted {
     pub(crate) files: Files,
+    pub(crate) not_freed: Tally,
     pub(crate) kept: Vec<Kept>,
     pub(crate) failed: Tally,
     failures: Vec<FailedFile>,
@@ -30,6 +31,7 @@ impl Deleted {
         let failures = deletions.failures.iter();
         Self {
             files: Files(deletions.deleted),
+            not_freed: deletions.not_freed,
             kept: deletions.kept.iter().map(|(reason, tally)| Kept::new(reason, *tally)).collect(),
             failed: deletions.failed,
             failures: failures
@@ -44,6 +46,7 @@ impl Deleted {
 
     pub(crate) fn write(&self, text: &mut Text) {
         files::table(text, "Deleted", &self.files.0);
+        files::write_not_freed(text, self.not_freed);
         files::write_kept(text, &self.kept);
     }
 }

@@ -100,6 +100,17 @@ pub(crate) fn write_kept(text: &mut Text, kept: &[Kept]) {
     }
 }
 
+/// The deleted files that a store keeps, as old versions or by soft delete.
+pub(crate) fn write_not_freed(text: &mut Text, files: Tally) {
+    if files.count > 0 {
+        text.gap();
+        text.line(format!(
+            "The bytes of {} are not freed yet: the bucket keeps deleted files until its own rules remove them.",
+            words::files(files)
+        ));
+    }
+}
+
 /// What scripts match on, since the words may change.
 fn kept_code(reason: &KeptReason) -> &'static str {
     match reason {

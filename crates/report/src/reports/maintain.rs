@@ -6,8 +6,8 @@ use indicatif::HumanCount;
 use serde::Serialize;
 
 use super::cleanup::{self, Deleted};
-use super::ending;
 use super::intents::{self, PendingCleanup};
+use super::{ending, files};
 use crate::failure::{Exit, Failure};
 use crate::fields::{Files, Status, Time};
 use crate::output::{ErrorText, Output, Report};
@@ -19,6 +19,7 @@ use crate::words;
 pub(crate) struct Summary {
     status: Status,
     files: Files,
+    not_freed: Tally,
     pub(crate) tables: Vec<MaintainedTable>,
     #[serde(skip)]
     is_applied: bool,
@@ -80,6 +81,7 @@ impl Summary {
         Self {
             status: status.unless(failure.as_ref()),
             files: Files(files),
+            not_freed: tables.iter().fold(Tally::default(), |sum, table| sum.plus(table.deleted.not_freed)),
             tables,
             is_applied,
             shows_quiet_tables,
@@ -105,6 +107,7 @@ impl Report for Summary {
             tables.iter().filter(|it| self.shows_quiet_tables || !matches!(it.status, Quiet | Skipped));
         grid(text, shown.map(MaintainedTable::row).collect());
         tables.iter().for_each(|table| text.section(&table.table, table.notes()));
+        files::write_not_freed(text, self.not_freed);
 
         let has = |wanted: Status| tables.iter().filter(|table| table.status == wanted).count();
         let statuses = [Preview, Done, Deferred, Quiet, Skipped, Refused, Failed, Incomplete];

@@ -8,12 +8,14 @@ use crate::failure::Exit;
 
 type Gauge = (&'static str, &'static str, fn(&MaintainedTable) -> u64);
 
-const TABLE_GAUGES: [Gauge; 9] = [
+const TABLE_GAUGES: [Gauge; 11] = [
     ("exit_code", "The table's exit code.", |table| table.exit_code.into()),
     ("merged_manifests", "Manifests that were replaced.", |table| table.manifests_replaced as u64),
     ("expired_snapshots", "Snapshots that expired.", |table| table.snapshots_expired as u64),
     ("deleted_files", "Files that were deleted.", |table| table.deleted.total().count),
     ("deleted_bytes", "Their size.", |table| table.deleted.total().bytes),
+    ("not_freed_files", "Deleted files that the bucket keeps.", |table| table.deleted.not_freed.count),
+    ("not_freed_bytes", "Their size.", |table| table.deleted.not_freed.bytes),
     ("failed_files", "Files that could not be deleted.", |table| table.deleted.failed.count),
     ("pending_cleanups", "Cleanups that are left.", |table| table.intents.len() as u64),
     ("kept_files", "Garbage that is left outside the table's folders.", |table| table.remembered.count),

@@ -1,7 +1,7 @@
 use calve_core::inspect::{Audit, Doubt};
 use calve_core::internal::{Auditor, SnapshotOrder, Stage, check_entry_count};
 use calve_core::{
-    Cutoff, Location, ManifestEntries, ManifestFile, OrphanOptions, PortError, Refusal, Retention,
+    Cutoff, Location, ManifestEntries, ManifestFile, OrphanOptions, PortError, Refusal, Retention, Versioning,
 };
 use futures::StreamExt;
 
@@ -17,7 +17,8 @@ use crate::workflows::orphans;
 pub struct AuditOptions {
     /// The rows in question are those deleted by this time. Default: all that are deleted.
     pub deleted_before: Option<Cutoff>,
-    /// The caller knows that the store keeps no deleted file, as a version or in a trash. Taken for a local disk.
+    /// The caller knows that the store keeps no deleted file, as a version or in a trash, so the store is not
+    /// asked. Taken for a local disk.
     pub assume_unversioned: bool,
     /// Also fails while manifests hold the minimum and maximum values of removed files.
     pub include_bounds: bool,
@@ -74,13 +75,38 @@ impl Inspection<'_> {
                 roots.push(root.into_owned());
             }
         }
-        if !options.assume_unversioned && !roots.iter().all(|root| Location::parse(root).is_local()) {
-            auditor.doubt(Doubt::Versioning);
+        if !options.assume_unversioned {
+            let written =
+                [metadata.data_folder(), metadata.metadata_folder()].map(|it| self.0.runtime.resolve(&it));
+            if let Some(doubt) = self.versioning_doubt(&[&roots[..], &written].concat()).await? {
+                auditor.doubt(doubt);
+            }
         }
         for (index, root) in roots.into_iter().enumerate() {
             self.find_orphans(&mut auditor, (index > 0).then_some(root), now_ms).await?;
         }
         Ok(auditor.finish(&policy)?)
+    }
+
+    /// `None` if the store of each of the resolved `folders` says that it keeps no deleted file.
+    async fn versioning_doubt(&self, folders: &[String]) -> Result<Option<Doubt>, PortError> {
+        let (mut asked, mut doubt) = (Vec::new(), None);
+        for folder in folders {
+            let location = Location::parse(folder);
+            if location.is_local() || asked.contains(&(location.scheme, location.authority)) {
+                continue;
+            }
+            asked.push((location.scheme, location.authority));
+            let (lister, prefix) = (self.0.files.lister_for("an audit")?, format!("{folder}/"));
+            match self.0.runtime.retrying(|| lister.versioning(&prefix)).await {
+                Ok(Versioning::Off) => {}
+                Ok(Versioning::On) => return Ok(Some(Doubt::Versioned(folder.clone()))),
+                Err(error) if error.is_retryable() => return Err(error),
+                // Credentials for a table seldom allow questions about its bucket.
+                Ok(Versioning::Unknown) | Err(_) => doubt = Some(Doubt::Versioning),
+            }
+        }
+        Ok(doubt)
     }
 
     async fn read_for_audit(&self, recorded: &ManifestFile) -> Result<ManifestEntries, PortError> {
@@ -102,7 +128,8 @@ impl Inspection<'_> {
         let mut options = OrphanOptions::default();
         let cutoff_ms = auditor.orphan_cutoff_ms(now_ms);
         (options.older_than, options.allow_recent, options.location) = (Cutoff::Time(cutoff_ms), true, root);
-        let plan = match orphans::plan::plan(self.0, &options).await {
+        // Boxed, since the nested futures would overflow a thread's stack in a debug build.
+        let plan = match Box::pin(orphans::plan::plan(self.0, &options)).await {
             Err(Error::Refused(refusal)) => {
                 auditor.doubt(Doubt::OrphansUnchecked(refusal.to_string()));
                 return Ok(());
