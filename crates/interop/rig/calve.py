@@ -66,9 +66,9 @@ class Calve:
     home: Path
     environment: dict[str, str]
 
-    def start(self, *arguments: object) -> subprocess.Popen[str]:
+    def start(self, *arguments: object, as_json: bool = True) -> subprocess.Popen[str]:
         return subprocess.Popen(
-            [binary(), *map(str, arguments), "--json"],
+            [binary(), *map(str, arguments), *(["--json"] if as_json else [])],
             cwd=self.home,
             env={"HOME": str(self.home), "TMPDIR": str(self.home), **self.environment},
             stdin=subprocess.DEVNULL,
@@ -76,6 +76,13 @@ class Calve:
             stderr=subprocess.PIPE,
             encoding="utf-8",
         )
+
+    def text(self, *arguments: object) -> str:
+        """What a successful run prints for people."""
+        with self.start(*arguments, as_json=False) as process:
+            stdout, stderr = process.communicate(timeout=TIMEOUT_S)
+        assert process.returncode == 0, stdout + stderr
+        return stdout
 
     def __call__(self, *arguments: object, exits: int | tuple[int, ...] = 0) -> Run:
         """Runs to the end, and checks the exit code."""

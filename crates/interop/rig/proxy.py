@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import ssl
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -54,14 +55,18 @@ def pass_through(request: Request, forward: Forward) -> Response:
 class Proxy:
     """Stands in front of `upstream`. Assign `rule` to interfere."""
 
-    def __init__(self, upstream: str, rule: Rule = pass_through) -> None:
+    def __init__(
+        self, upstream: str, rule: Rule = pass_through, tls: ssl.SSLContext | None = None
+    ) -> None:
         self.rule = rule
         self.requests: list[Request] = []
         self._upstream = urlsplit(upstream).netloc
         self._failures: list[Exception] = []
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.answer = self._answer
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()

@@ -14,6 +14,7 @@ import boto3
 
 from rig.disk import files
 from rig.java import Java
+from rig.paths import REPOSITORY
 from rig.proxy import Forward, Request, Response
 from rig.servers import ACCESS_KEY, AZURE_ACCOUNT, AZURE_KEY, REGION, SECRET_KEY
 
@@ -49,6 +50,13 @@ class Store(ABC):
 
     @abstractmethod
     def put(self, location: str, body: bytes) -> None: ...
+
+    def put_fixture(self, name: str, prefix: str) -> Any:
+        """Copies a table of fixtures/, each file to `prefix` and its name. Returns its record."""
+        fixture = REPOSITORY / "fixtures" / name
+        for file in files(fixture):
+            self.put(f"{prefix}{file}", (fixture / file).read_bytes())
+        return json.loads(fixture.with_suffix(".expected.json").read_text())
 
     def _key(self, location: str) -> str:
         return location.removeprefix(f"{self.root}/")
