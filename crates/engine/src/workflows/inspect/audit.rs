@@ -128,8 +128,7 @@ impl Inspection<'_> {
         let mut options = OrphanOptions::default();
         let cutoff_ms = auditor.orphan_cutoff_ms(now_ms);
         (options.older_than, options.allow_recent, options.location) = (Cutoff::Time(cutoff_ms), true, root);
-        // Boxed, since the nested futures would overflow a thread's stack in a debug build.
-        let plan = match Box::pin(orphans::plan::plan(self.0, &options)).await {
+        let plan = match orphans::plan::plan(self.0, &options).await {
             Err(Error::Refused(refusal)) => {
                 auditor.doubt(Doubt::OrphansUnchecked(refusal.to_string()));
                 return Ok(());

@@ -26,7 +26,8 @@ pub struct OrphanPlan {
 }
 
 pub(crate) async fn plan(services: &Services, options: &OrphanOptions) -> Result<OrphanPlan, Error> {
-    plan_from(services, options, None::<std::iter::Empty<_>>).await
+    // `audit` and `why` nest this future in their own, which would overflow a thread's stack in a debug build.
+    Box::pin(plan_from(services, options, None::<std::iter::Empty<_>>)).await
 }
 
 pub(crate) async fn plan_from(
