@@ -1,26 +1,26 @@
 //! Listings as lazy pages.
 
 use std::path::Path;
-use std::time::Duration;
 
 use async_trait::async_trait;
-use backon::{ExponentialBuilder, Retryable};
-use calve_core::{ErrorKind, FileLister, ListPage, ListStream, Location, PortError};
+use calve_core::{ErrorKind, FileLister, ListPage, ListStream, Location, PortError, Versioning};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::remote::{Kind, Listing, PageRequest};
 use crate::storage::is_local;
 use crate::{Storage, local};
 
-/// A failed page ends the whole listing, so it is tried again here, where its token is known.
-const RETRIES: usize = 2;
-const THROTTLED_RETRIES: usize = 6;
-const FIRST_WAIT: Duration = Duration::from_millis(200);
-
 #[async_trait]
 impl FileLister for Storage {
     async fn file_exists(&self, path: &str) -> Result<bool, PortError> {
         self.exists(path).await
+    }
+
+    async fn versioning(&self, prefix: &str) -> Result<Versioning, PortError> {
+        if is_local(prefix) {
+            return Ok(Versioning::Off);
+        }
+        self.router.call(prefix, |remote| async move { remote.versioning(prefix).await }).await
     }
 
     fn list(&self, prefix: &str) -> ListStream<'_> {
@@ -90,18 +90,19 @@ impl Storage {
     }
 
     async fn page(&self, request: &PageRequest) -> Result<Listing, PortError> {
-        let waits = ExponentialBuilder::new().with_min_delay(FIRST_WAIT).with_max_times(THROTTLED_RETRIES);
-        let mut retries = 0;
-        (|| self.router.call(&request.prefix, |remote| async move { remote.list(request).await }))
-            .retry(waits)
-            .sleep(tokio::time::sleep)
-            .when(|error| {
-                retries += 1;
-                error.kind() == ErrorKind::Throttled
-                    || (error.kind() == ErrorKind::Transient && retries <= RETRIES)
-            })
-            .await
+        if is_in_table_bucket(&request.prefix) {
+            let error = PortError::new(ErrorKind::Denied, &request.prefix, "S3 Tables does not list files");
+            return Err(
+                error.with_hint("Name the table through its catalog. S3 Tables removes orphans itself.")
+            );
+        }
+        self.router.call(&request.prefix, |remote| async move { remote.list(request).await }).await
     }
+}
+
+/// Whether `path` belongs to S3 Tables, which neither lists nor deletes files.
+pub fn is_in_table_bucket(path: &str) -> bool {
+    kind(path) == Some(Kind::S3) && Location::parse(path).authority.ends_with("--table-s3")
 }
 
 fn in_order(page: ListPage, prefix: &str, last: &mut String) -> Result<ListPage, PortError> {

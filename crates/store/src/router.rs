@@ -5,11 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use calve_core::{ErrorKind, Location, PortError};
+use calve_retry::{Request, Retries, store_of};
 use tokio::sync::OnceCell;
 
 use crate::mount::Mount;
 use crate::properties::Properties;
 use crate::remote::{self, Kind, Remote};
+use crate::vended::{renewed, serving};
 use crate::{Grant, VendedCredentials};
 
 /// How long before its expiry a grant is renewed, unless that is more than half of its life.
@@ -23,11 +25,15 @@ const DELETE_ENABLED: &str = "s3.delete-enabled";
 
 pub(crate) struct Router {
     pub(crate) properties: BTreeMap<String, String>,
+    pub(crate) retries: Retries,
     vended: Option<Arc<dyn VendedCredentials>>,
     mounts: Vec<Mount>,
     current: tokio::sync::Mutex<Option<Arc<Generation>>>,
     /// The buckets that turned out not to list by key range.
     without_start_after: Mutex<HashSet<String>>,
+    /// The buckets, with their schemes, that turned out to keep deleted files.
+    pub(crate) versioned: Mutex<HashSet<String>>,
+    pub(crate) sent_writes: crate::unconditional::SentWrites,
 }
 
 /// One answer of the catalog, and the clients that were built from it.
@@ -48,23 +54,34 @@ type LazyClient = Arc<OnceCell<Arc<dyn Remote>>>;
 type Route<'a> = (&'a str, &'a str, Option<usize>);
 
 impl Router {
-    pub(crate) fn new(properties: BTreeMap<String, String>) -> Self {
+    pub(crate) fn new(properties: BTreeMap<String, String>, retries: Retries) -> Self {
         Self {
             properties,
+            retries,
             vended: None,
             mounts: Vec::new(),
             current: tokio::sync::Mutex::default(),
             without_start_after: Mutex::default(),
+            versioned: Mutex::default(),
+            sent_writes: Mutex::default(),
         }
     }
 
     pub(crate) fn with_vended(&self, vended: Arc<dyn VendedCredentials>) -> Self {
-        Self { vended: Some(vended), mounts: self.mounts.clone(), ..Self::new(self.properties.clone()) }
+        Self {
+            vended: Some(vended),
+            mounts: self.mounts.clone(),
+            ..Self::new(self.properties.clone(), self.retries.clone())
+        }
     }
 
     pub(crate) fn with_mount(&self, mount: Mount) -> Self {
         let mounts = self.mounts.iter().cloned().chain([mount]).collect();
-        Self { vended: self.vended.clone(), mounts, ..Self::new(self.properties.clone()) }
+        Self {
+            vended: self.vended.clone(),
+            mounts,
+            ..Self::new(self.properties.clone(), self.retries.clone())
+        }
     }
 
     pub(crate) fn has_mounts(&self) -> bool {
@@ -85,8 +102,20 @@ impl Router {
         lock(&self.without_start_after).contains(bucket)
     }
 
-    /// Runs `call` on the client for `path`, and once more if vended credentials turn out to have lapsed.
+    /// Reads through the client for `path`, with retries.
     pub(crate) async fn call<T, F>(
+        &self,
+        path: &str,
+        call: impl Fn(Arc<dyn Remote>) -> F,
+    ) -> Result<T, PortError>
+    where
+        F: Future<Output = Result<T, PortError>>,
+    {
+        self.retries.run(&store_of(path), Request::Read, || self.attempt(path, &call)).await
+    }
+
+    /// Runs `call` on the client for `path`, and once more if vended credentials turn out to have lapsed.
+    pub(crate) async fn attempt<T, F>(
         &self,
         path: &str,
         call: impl Fn(Arc<dyn Remote>) -> F,
@@ -97,7 +126,7 @@ impl Router {
         self.call_judged(path, call, |outcome| outcome.as_ref().is_err_and(is_denied)).await
     }
 
-    /// Like [`call`](Self::call), for an outcome that holds its denials inside.
+    /// Like [`attempt`](Self::attempt), for an outcome that holds its denials inside.
     pub(crate) async fn call_judged<T, F>(
         &self,
         path: &str,
@@ -176,7 +205,11 @@ impl Router {
             None => Ok(Vec::new()),
         };
         let grants = match (grants, &*slot) {
-            (Ok(grants), _) => grants,
+            (Ok(grants), None) => grants,
+            (Ok(grants), Some(current)) => {
+                let now_ms = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+                renewed(&current.grants, grants, now_ms.try_into().unwrap_or(i64::MAX))
+            }
             // The catalog may be back before the credentials lapse.
             (Err(error), Some(current))
                 if !after_denial && expiry(&current.grants).is_some_and(|at| now < at) =>
@@ -218,7 +251,9 @@ impl Router {
             properties.retain(|name, _| !name.ends_with(".session-token") && !name.contains("role"));
         }
         for (name, value) in &grant.properties {
-            if !(NEVER_OVERRIDDEN.contains(&name.as_str()) && properties.contains_key(name)) {
+            let is_the_users =
+                NEVER_OVERRIDDEN.contains(&name.as_str()) || crate::unsupported::is_refusable(name);
+            if !(is_the_users && properties.contains_key(name)) {
                 properties.insert(name.clone(), value.clone());
             }
         }
@@ -229,9 +264,7 @@ impl Router {
 impl Generation {
     fn route<'a>(&self, path: &'a str) -> Route<'a> {
         let location = Location::parse(path);
-        let covering = self.grants.iter().enumerate().filter(|(_, grant)| grant.covers(path));
-        let longest = covering.max_by_key(|(_, grant)| grant.prefix.len());
-        (location.scheme, location.authority, longest.map(|(index, _)| index))
+        (location.scheme, location.authority, serving(&self.grants, path))
     }
 }
 

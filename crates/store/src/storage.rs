@@ -8,13 +8,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use calve_core::internal::metadata_files::{file_name, sibling};
 use calve_core::{DeleteBatch, ErrorKind, FileDeleter, FileKind, FileLister, Journal, Location, PortError};
+use calve_retry::{Request, Retries, store_of};
 use futures::TryStreamExt;
 
 use crate::VendedCredentials;
 use crate::journal::FolderJournal;
 use crate::local::{self, off_reactor};
 use crate::remote::{self, Created};
-use crate::router::{Router, is_denied};
+use crate::router::{Router, is_denied, lock};
 
 /// The largest file that [`Storage::read`] loads: 2 GiB.
 pub const MAX_FILE_BYTES: u64 = 2 << 30;
@@ -23,6 +24,9 @@ pub const MAX_FILE_BYTES: u64 = 2 << 30;
 ///
 /// Paths are already resolved, and are never decoded or tidied. Clients are made on first use, one for
 /// each bucket, and clones share them.
+///
+/// A request to a store that is busy or down is repeated for 75 seconds, or for as long as the property
+/// `retry.total-timeout-ms` says. Only [`FileDeleter::delete`] leaves that to its caller.
 ///
 /// ```
 /// # tokio::runtime::Runtime::new()?.block_on(async {
@@ -44,8 +48,8 @@ impl Storage {
     /// Storage set up by Iceberg's storage properties, such as `s3.region`; others are ignored.
     /// Nothing is contacted yet.
     pub fn new(properties: BTreeMap<String, String>) -> Result<Self, PortError> {
-        remote::check(&properties)?;
-        Ok(Self { router: Arc::new(Router::new(properties)) })
+        let retries = Retries::new(&properties)?;
+        with_retries(properties, retries)
     }
 
     /// The same storage, with credentials from `vended` wherever it grants some.
@@ -76,26 +80,48 @@ impl Storage {
     ///
     /// After an error that [`is_retryable`](PortError::is_retryable), the file may have been created, or
     /// may be yet. After any other error it was not.
+    ///
+    /// On a store without conditional writes, the file's name must hold a UUID that the caller made. Any other
+    /// name is [`ErrorKind::Refused`].
     pub async fn create(&self, path: &str, content: impl Into<Bytes>) -> Result<bool, PortError> {
         let content = content.into();
         if is_local(path) {
             return off_reactor(path, move |path| local::create(path, &content)).await;
         }
-        let content = &content;
-        match self
-            .router
-            .call(path, |remote| async move { remote.create(path, content.clone()).await })
-            .await?
-        {
+        match self.create_remote(path, &content).await? {
             Created::Yes => Ok(true),
             Created::Existed => Ok(false),
+            Created::Unsupported(words) => self.create_unconditionally(path, &content, &words).await,
             Created::ExistedOnRetry => match self.read(path).await {
                 Ok(found) => Ok(found == content),
                 Err(error) => {
                     let message = format!("cannot tell whose write created it: {}", error.message());
-                    Err(PortError::new(ErrorKind::Transient, path, message))
+                    Err(PortError::new(ErrorKind::Transient, path, message).with_source(error))
                 }
             },
+        }
+    }
+
+    /// An attempt that failed may have created the file all the same, which puts every later answer in doubt.
+    async fn create_remote(&self, path: &str, content: &Bytes) -> Result<Created, PortError> {
+        let (store, mut in_doubt) = (store_of(path), false);
+        let mut attempts = self.router.retries.begin(&store, Request::Write)?;
+        let create =
+            |remote: Arc<dyn remote::Remote>| async move { remote.create(path, content.clone()).await };
+        loop {
+            match self.router.attempt(path, create).await {
+                Ok(created) => {
+                    attempts.answered();
+                    let is_unclear = in_doubt && matches!(created, Created::Existed);
+                    return Ok(if is_unclear { Created::ExistedOnRetry } else { created });
+                }
+                Err(error) if in_doubt && !error.is_retryable() => {
+                    let message = format!("the write may have landed: {}", error.message());
+                    return Err(attempts.end(PortError::new(ErrorKind::Transient, path, message)));
+                }
+                Err(error) => attempts.wait_after(error).await?,
+            }
+            in_doubt = true;
         }
     }
 
@@ -106,12 +132,15 @@ impl Storage {
             return off_reactor(path, move |path| local::replace(path, &content)).await;
         }
         let content = &content;
-        self.router.call(path, |remote| async move { remote.replace(path, content.clone()).await }).await
+        let replace =
+            || self.router.attempt(path, |remote| async move { remote.replace(path, content.clone()).await });
+        self.router.retries.run(&store_of(path), Request::Write, replace).await
     }
 
     /// Deletes one file, for housekeeping. Already absent is success.
     pub async fn remove(&self, path: &str) -> Result<(), PortError> {
-        self.remove_all(&[path]).await.into_iter().collect()
+        let remove = || async { self.remove_all(&[path]).await.into_iter().collect() };
+        self.router.retries.run(&store_of(path), Request::Delete, remove).await
     }
 
     /// The names of the files directly in `folder`, sorted. A missing folder has none.
@@ -148,6 +177,18 @@ impl Storage {
         paths.iter().filter_map(|path| if is_local(path) { local.next() } else { remote.next() }).collect()
     }
 
+    /// Takes note of the buckets that keep what was just deleted.
+    async fn note_versioned(&self, paths: &[&str], outcomes: &[Result<(), PortError>]) {
+        let deleted = paths.iter().zip(outcomes).filter(|(path, outcome)| outcome.is_ok() && !is_local(path));
+        for (bucket, path) in BTreeMap::from_iter(deleted.map(|(path, _)| (bucket_of(path), *path))) {
+            if self.router.call(path, |remote| async move { Ok(remote.keeps_deleted().await) }).await
+                == Ok(true)
+            {
+                lock(&self.router.versioned).insert(bucket.to_owned());
+            }
+        }
+    }
+
     async fn remove_remote(&self, paths: &[&str]) -> Vec<Result<(), PortError>> {
         if paths.is_empty() {
             return Vec::new();
@@ -181,6 +222,7 @@ impl FileDeleter for Storage {
     async fn delete(&self, batch: &DeleteBatch) -> Vec<Result<(), PortError>> {
         let paths: Vec<_> = batch.paths().iter().map(String::as_str).collect();
         let mut outcomes = self.remove_all(&paths).await;
+        self.note_versioned(&paths, &outcomes).await;
         // An inventory may list a folder. One where the table recorded a file is damage, and needs a look.
         for ((file, path), outcome) in batch.files().zip(paths).zip(&mut outcomes) {
             if outcome.is_err() && file.kind != FileKind::Orphan && is_local(path) && local::is_folder(path) {
@@ -189,6 +231,10 @@ impl FileDeleter for Storage {
             }
         }
         outcomes
+    }
+
+    fn keeps_deleted(&self, path: &str) -> bool {
+        lock(&self.router.versioned).contains(bucket_of(path))
     }
 
     /// A store has no way to ask, so this deletes a file of a reserved name that does not exist.
@@ -213,6 +259,17 @@ impl fmt::Debug for Storage {
     }
 }
 
+/// Like [`Storage::new`], for a storage that counts outages together with its catalog.
+pub fn with_retries(properties: BTreeMap<String, String>, retries: Retries) -> Result<Storage, PortError> {
+    remote::check(&properties)?;
+    Ok(Storage { router: Arc::new(Router::new(properties, retries)) })
+}
+
+/// The retries of `storage`, for others to share.
+pub fn retries(storage: &Storage) -> Retries {
+    storage.router.retries.clone()
+}
+
 /// Like [`Storage::read`], on the calling thread and into a buffer. The file must be on the local disk.
 pub fn read_blocking(path: &str, content: &mut Vec<u8>) -> Result<(), PortError> {
     if !is_local(path) {
@@ -232,6 +289,11 @@ fn of_whole_store(error: PortError) -> PortError {
 
 pub(crate) fn is_local(path: &str) -> bool {
     Location::parse(path).is_local()
+}
+
+/// `s3://b` for `s3://b/k`.
+fn bucket_of(path: &str) -> &str {
+    &path[..path.len() - Location::parse(path).path.len()]
 }
 
 fn as_prefix(folder: &str) -> String {

@@ -39,17 +39,19 @@ struct Row {
 
 impl SqlCatalog {
     pub(crate) async fn connect(catalog: CatalogConfig, settings: &Settings) -> Result<Self, PortError> {
+        let storage = Storage::new(catalog.properties.clone())?;
+        let retries = calve_store::internal::retries(&storage);
         let database = match catalog.kind {
             #[cfg(feature = "sqlite")]
-            Kind::Sqlite => Database::sqlite(catalog.uri()?).await?,
+            Kind::Sqlite => Database::sqlite(catalog.uri()?, retries).await?,
             #[cfg(feature = "postgres")]
-            Kind::Postgres => Database::postgres(catalog.uri()?, &catalog.properties).await?,
+            Kind::Postgres => Database::postgres(catalog.uri()?, &catalog.properties, retries).await?,
             other => return Err(other.not_built()),
         };
         Ok(Self {
             database: Arc::new(database),
             name: settings.catalog_name.clone().or(catalog.name),
-            files: MetadataFiles::new(Storage::new(catalog.properties.clone())?, &settings.path_map),
+            files: MetadataFiles::new(storage, &settings.path_map),
             properties: catalog.properties,
         })
     }
@@ -160,7 +162,7 @@ impl Backend for SqlCatalog {
         Ok(listed(self.own_rows(sql, &[&namespace.levels().join(".")]).await?))
     }
 
-    async fn listing(&self, _: Option<&Namespace>) -> Result<TableListing, PortError> {
+    async fn listing(&self, _: &[Namespace]) -> Result<TableListing, PortError> {
         let mut listing = TableListing::default();
         listing.tables = listed(self.own_rows("SELECT * FROM iceberg_tables", &[]).await?);
         Ok(listing)

@@ -9,8 +9,9 @@ use std::sync::{Arc, Mutex};
 
 use calve_core::{
     Bounds, Clock, Committer, FileDeleter, FileLister, IgnoredTables, Journal, ManifestCache, ManifestReader,
-    ManifestWriter, MetadataSource, PathRules, Siblings, TableMetadata,
+    ManifestWriter, MetadataSource, PathRules, PortError, Siblings, TableMetadata,
 };
+use calve_retry::Retries;
 pub use embedded::{clean_up, clean_up_with, unreferenced_files, unreferenced_files_with};
 pub use warehouse::{Warehouse, maintain};
 
@@ -27,6 +28,8 @@ use crate::{Cancel, Observer, SystemClock};
 #[derive(Clone)]
 pub struct Table {
     runtime: Runtime,
+    /// Whether the adapters share the runtime's retries. Otherwise each run starts with fresh ones.
+    shares_retries: bool,
     source: Arc<dyn MetadataSource>,
     reader: Arc<dyn ManifestReader>,
     deleter: Arc<dyn FileDeleter>,
@@ -38,6 +41,7 @@ pub struct Table {
     writer: Option<Arc<dyn ManifestWriter>>,
     executor: Arc<dyn Executor>,
     is_read_only: bool,
+    refusal: Option<PortError>,
     saved_plan: Option<Arc<Bounds>>,
     ignored: IgnoredTables,
     first_state: Arc<Mutex<Option<TableMetadata>>>,
@@ -60,12 +64,14 @@ impl Table {
             clock: Arc::new(SystemClock),
             observer: Arc::new(()),
             cancel: Cancel::default(),
+            retries: Retries::default(),
             rules: Arc::default(),
             concurrency: DEFAULT_CONCURRENCY,
             memory_limit: DEFAULT_MEMORY_LIMIT,
         };
         Self {
             runtime,
+            shares_retries: false,
             source,
             reader,
             deleter,
@@ -77,6 +83,7 @@ impl Table {
             writer: None,
             executor: Arc::new(Local),
             is_read_only: false,
+            refusal: None,
             saved_plan: None,
             ignored: IgnoredTables::default(),
             first_state: Arc::default(),
@@ -130,7 +137,8 @@ impl Table {
     /// Replaces the [`SystemClock`].
     #[must_use]
     pub fn with_clock(self, clock: Arc<dyn Clock>) -> Self {
-        Self { runtime: Runtime { clock, ..self.runtime }, ..self }
+        let retries = self.runtime.retries.on(clock.clone());
+        Self { runtime: Runtime { clock, retries, ..self.runtime }, shares_retries: false, ..self }
     }
 
     /// Reports progress, outcomes and notices.
@@ -204,10 +212,21 @@ impl Table {
         self.is_read_only
     }
 
+    /// Fails every change with `refusal`, before anything is written. It is for a catalog or a store that takes none.
+    #[must_use]
+    pub fn refusing_changes(self, refusal: PortError) -> Self {
+        Self { refusal: Some(refusal), ..self }
+    }
+
+    /// See [`refusing_changes`](Self::refusing_changes).
+    pub fn refusal(&self) -> Option<&PortError> {
+        self.refusal.as_ref()
+    }
+
     /// The services for one run.
     fn services(&self) -> Services {
         let Self {
-            runtime,
+            mut runtime,
             source,
             reader,
             deleter,
@@ -220,6 +239,9 @@ impl Table {
             ignored,
             ..
         } = self.clone();
+        if !self.shares_retries {
+            runtime.retries = runtime.retries.on(runtime.clock.clone());
+        }
         let intents = Intents { runtime: runtime.clone(), journal };
         Services {
             // Workers do not know a saved plan, so such a run stays in this process.
@@ -240,8 +262,14 @@ impl Table {
             committer,
             writer,
             is_read_only: self.is_read_only,
+            refusal: self.refusal.clone(),
         }
     }
+}
+
+/// Makes the table's runs count outages together with its adapters, which use `retries`.
+pub fn with_retries(table: Table, retries: Retries) -> Table {
+    Table { runtime: Runtime { retries, ..table.runtime }, shares_retries: true, ..table }
 }
 
 impl std::fmt::Debug for Table {

@@ -1,10 +1,13 @@
 //! Maintaining the tables of a catalog.
 
-use async_trait::async_trait;
-use calve_core::fleet::{Budget, Policy};
-use calve_core::{ListedTable, TableListing, TableMetadata};
+use std::sync::OnceLock;
 
-use super::Table;
+use async_trait::async_trait;
+use calve_core::fleet::{Budget, Policy, TablePattern};
+use calve_core::{ListedTable, TableListing, TableMetadata};
+use calve_retry::Retries;
+
+use super::{Table, with_retries};
 use crate::services::Services;
 use crate::workflows::maintain::{Share, Tables, run};
 use crate::{Error, MaintainOptions, MaintenanceReport};
@@ -22,6 +25,13 @@ pub trait Warehouse: Sync {
     /// Like [`table_names`](Self::table_names), with whatever else the catalog's listing holds.
     async fn list_tables(&self) -> Result<TableListing, Error> {
         self.table_names().await.map(TableListing::of_names)
+    }
+
+    /// Like [`list_tables`](Self::list_tables). Where the catalog forbids a listing, the run's `patterns` show in
+    /// which namespaces to look all the same.
+    async fn list_tables_for(&self, patterns: &[TablePattern]) -> Result<TableListing, Error> {
+        let _ = patterns;
+        self.list_tables().await
     }
 
     /// Metadata that shows where a table has its files. It may leave snapshots out.
@@ -55,15 +65,16 @@ pub async fn maintain(
     policy: &dyn Policy,
     options: &MaintainOptions,
 ) -> Result<MaintenanceReport, Error> {
-    run(&Opener(warehouse), policy, options).await
+    run(&Opener(warehouse, OnceLock::new()), policy, options).await
 }
 
-struct Opener<'a>(&'a dyn Warehouse);
+/// All tables take the retries of the first, so that an outage is waited for once.
+struct Opener<'a>(&'a dyn Warehouse, OnceLock<Retries>);
 
 #[async_trait]
 impl Tables for Opener<'_> {
-    async fn list(&self) -> Result<TableListing, Error> {
-        self.0.list_tables().await
+    async fn list(&self, patterns: &[TablePattern]) -> Result<TableListing, Error> {
+        self.0.list_tables_for(patterns).await
     }
 
     async fn locate(&self, table: &ListedTable) -> Result<TableMetadata, Error> {
@@ -76,7 +87,8 @@ impl Tables for Opener<'_> {
         paths.allowed_roots.extend_from_slice(&share.rules.allowed_roots);
         paths.equal_schemes.extend_from_slice(&share.rules.equal_schemes);
         paths.equal_authorities.extend_from_slice(&share.rules.equal_authorities);
-        let table = table
+        let retries = self.1.get_or_init(|| table.services().runtime.retries).clone();
+        let table = with_retries(table, retries)
             .with_path_rules(paths)
             .ignoring(&share.rules.ignored)
             .with_cancel(share.cancel)

@@ -123,7 +123,7 @@ impl Run<'_> {
 #[async_trait]
 impl OtherTables for Run<'_> {
     async fn list(&self) -> Result<TableListing, PortError> {
-        self.warehouse.list().await.map_err(port_error)
+        self.warehouse.list(&self.options.patterns).await.map_err(port_error)
     }
 
     async fn locate(&self, table: &ListedTable) -> Result<TableMetadata, PortError> {

@@ -19,7 +19,7 @@ async fn h26_each_key_of_a_bulk_delete_has_its_own_outcome() {
         <Error><Key>absent</Key><Code>NoSuchKey</Code></Error>
     </DeleteResult>")]);
     let server = server.await;
-    let keys = ["SlowDown & InternalError ", "a//b", "locked", "busy", "absent", "a/./b", "unmentioned"];
+    let keys = ["SlowDown & InternalError ", "a\nb", "locked", "busy", "absent", "a/./b", "unmentioned"];
     let expected = [Ok(()), Err(Refused), Err(Denied), Err(Throttled), Ok(()), Err(Refused), Err(Transient)];
     assert_eq!(delete(&server, S3, &keys).await, expected);
     let [request] = &server.requests()[..] else { panic!("more than one request") };
@@ -47,7 +47,7 @@ async fn h06_an_unaddressable_key_is_never_sent() {
     let server = Server::scripted([ok("")]).await;
     for root in [S3, GCS, AZURE] {
         let storage = server.storage();
-        for key in ["a//b", "/a", "a/", "a/../b", "a\nb", ""] {
+        for key in ["a//./b", "a//", "a/", "a/../b", "a\nb", ""] {
             assert_eq!(kind(storage.remove(&format!("{root}{key}")).await), Err(Refused), "{root}{key}");
         }
     }
@@ -78,6 +78,31 @@ async fn a_batch_may_span_buckets_and_clouds() {
 }
 
 #[tokio::test]
+async fn the_probe_sees_a_denial_on_every_cloud() {
+    let of_one_key =
+        "<DeleteResult><Error><Key>t/_calve-probe.avro</Key><Code>AccessDenied</Code></Error></DeleteResult>";
+    let cases = [
+        (S3, failure(403, "AccessDenied"), Err(Denied)),
+        (S3, ok(of_one_key), Err(Denied)),
+        (GCS, failure(403, "AccessDenied"), Err(Denied)),
+        (GCS, failure(404, "NoSuchKey"), Ok(())),
+        (AZURE, reply_with(403, "x-ms-error-code: AuthorizationPermissionMismatch\r\n", ""), Err(Denied)),
+        (AZURE, reply_with(404, "x-ms-error-code: BlobNotFound\r\n", ""), Ok(())),
+    ];
+    for (root, reply, expected) in cases {
+        // That a listing lacks the probe's file must not excuse the denial.
+        let server = Server::scripted([reply.clone(), listing(root, &[])]).await;
+        assert_eq!(
+            kind(server.storage().check_allowed(&format!("{root}t/m.avro")).await),
+            expected,
+            "{reply}"
+        );
+        let probe = if root == S3 { "POST /bucket?delete" } else { "DELETE /bucket/t/_calve-probe.avro" };
+        assert_eq!(server.targets(), [probe]);
+    }
+}
+
+#[tokio::test]
 async fn h26_single_deletes_stop_once_throttled() {
     let server = Server::scripted([failure(503, "ServerBusy")]).await;
     assert_eq!(delete(&server, AZURE, &["k"; 1000]).await, [Err(Throttled); 1000]);
@@ -85,15 +110,12 @@ async fn h26_single_deletes_stop_once_throttled() {
 }
 
 #[tokio::test]
-async fn a_delete_outlasts_stale_connections_but_not_a_store_that_never_answers() {
-    let hang_up = String::new;
+async fn a_batch_is_sent_once_and_its_retries_are_left_to_the_caller() {
     for root in [S3, GCS, AZURE] {
-        let deleted = ok("<DeleteResult><Deleted><Key>k</Key></Deleted></DeleteResult>");
-        let server = Server::scripted([hang_up(), hang_up(), deleted]).await;
-        assert_eq!(delete(&server, root, &["k"]).await, [Ok(())], "{root}");
-
-        let server = Server::scripted([hang_up()]).await;
-        assert_eq!(delete(&server, root, &["k"]).await, [Err(Transient)], "{root}");
-        assert_eq!(server.requests().len(), 3, "{root}");
+        let server = Server::scripted([String::new()]).await;
+        let batch = delete_batch([format!("{root}k")]);
+        let outcomes = server.patient_storage().delete(&batch).await;
+        assert_eq!(Vec::from_iter(outcomes.into_iter().map(kind)), [Err(Transient)], "{root}");
+        assert_eq!(server.requests().len(), 1, "{root}");
     }
 }
