@@ -49,6 +49,7 @@ def measure(
             raise RuntimeError(f"cannot start {command[0]}:\n{done.stderr}")
         used = json.loads(report.read_text())
     result = Result(used["wall"], used["cpu"], used["mib"], used["is_over"])
+    result.figures["read_bytes"] = used["read_bytes"]
     if used["status"] != 0 and not result.is_over:
         result.error = f"exit {used['status']}"
         print(

@@ -42,6 +42,7 @@ class Stage:
         self.environment = {
             "PATH": os.environ["PATH"],
             "HOME": str(work),
+            "CALVE_CACHE_DIR": str(work / "cache"),
             "AWS_ACCESS_KEY_ID": ACCESS_KEY,
             "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
             "AWS_REGION": REGION,
@@ -52,12 +53,17 @@ class Stage:
         self.version: str = table["version"]
         self.retain_last: int = table["retain_last"]
         self.garbage: set[str] = set(table["garbage"])
+        self.newest: list[str] = table["newest"]
+        """The manifests that the retained commits wrote, or the last two."""
+        self.cache = work / "cache"
+        self.warm_cache: Path | None = None
         self.files = self.garbage | set(table["metadata"])
         self._present: set[str] | None = None
 
     def reset(self, with_data: bool = True) -> None:
         """Puts back what the last run deleted. A run that only plans needs no data files."""
         self._restore(with_data)
+        shutil.rmtree(self.cache, ignore_errors=True)
         # In place, since a running Spark keeps the file open.
         with closing(sqlite3.connect(self.catalog)) as database, database:
             database.executescript(

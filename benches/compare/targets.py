@@ -47,6 +47,7 @@ def verdicts(results: Results) -> Iterator[Verdict]:
     }
     yield from planning(usable)
     yield from against_peers(usable)
+    yield from cache(usable)
     yield from resources(usable)
     yield from scenarios({case: runs["calve"] for case, runs in usable.items() if "calve" in runs})
 
@@ -82,6 +83,28 @@ def against_peers(results: Results) -> Iterator[Verdict]:
     for name, rival in PEERS.items():
         for case, calve, peer in pairs(results, rival, name):
             yield at_least(f"Faster than {name}", case, peer.wall / calve.wall, 1, peer.is_over)
+
+
+def cache(results: Results) -> Iterator[Verdict]:
+    for case, plan, java in pairs(results, "calve-plan-warm", "java-warm"):
+        target = "Warm planning 5x faster than java-warm"
+        yield at_least(target, case, java.wall / plan.wall, 5, java.is_over)
+    for peer in ("java", "java-incremental"):
+        for case, warm, java in pairs(results, "calve-warm", peer):
+            least = 5 if case == "daily-10m" else 1
+            target = f"A warm expiry {'5x ' if least > 1 else ''}faster than {peer}"
+            yield at_least(target, case, java.wall / warm.wall, least, java.is_over)
+    for case, cold, plain in pairs(results, "calve", "calve-no-cache"):
+        yield at_most("Filling the cache costs at most 10%", case, cold.wall / plain.wall, 1.1, "x")
+    for case, runs in results.items():
+        if (warm_run := runs.get("calve-warm")) and case.endswith("10m"):
+            assert warm_run.mib
+            megabytes = warm_run.figures["cache_bytes"] / 1e6
+            yield at_most("At most 100 MB of cache", case, megabytes, 100, " MB")
+            yield at_most("At most 300 MiB when warm", case, warm_run.mib, 300, " MiB")
+            if case == "daily-10m":
+                share = 100 * warm_run.figures["read_share"]
+                yield at_most("A warm expiry reads at most 5% of manifests", case, share, 5, "%")
 
 
 def resources(results: Results) -> Iterator[Verdict]:

@@ -3,9 +3,10 @@
 import json
 import os
 import select
+import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -49,15 +50,52 @@ def calve(stage: Stage, limit: float, strategy: str) -> Result:
     return expire(stage, limit, [*calve_command(stage, strategy), "--yes"])[0]
 
 
+def calve_without_cache(stage: Stage, limit: float) -> Result:
+    return expire(stage, limit, [*calve_command(stage, "reachable"), "--no-cache", "--yes"])[0]
+
+
 def calve_plan(stage: Stage, limit: float, strategy: str, prefix: Sequence[str] = ()) -> Result:
     stage.reset(with_data=False)
     command = [*prefix, *calve_command(stage, strategy), "--json"]
     result, output = measure(command, stage.environment, limit)
     stage.count_requests(result)
+    check_plan(stage, result, output)
+    return result
+
+
+def check_plan(stage: Stage, result: Result, output: str) -> None:
     if result.is_finished:
         found = sum(kind["count"] for kind in json.loads(output)["files"].values())
         if found != len(stage.garbage):
             result.error = f"planned {found:,} files of {len(stage.garbage):,}"
+
+
+def size(files: Iterable[Path]) -> int:
+    return sum(path.stat().st_size for path in files if path.is_file())
+
+
+def calve_warm(stage: Stage, limit: float, *flags: str) -> Result:
+    """With the cache of a run that came before the newest commits."""
+    command = [*calve_command(stage, "reachable"), "--json"]
+    if stage.warm_cache is None:
+        stage.reset(with_data=False)
+        measure(command, stage.environment)
+        stage.warm_cache = stage.work / "warm-cache"
+        shutil.rmtree(stage.warm_cache, ignore_errors=True)
+        stage.cache.rename(stage.warm_cache)
+        # That run has seen the newest manifests too. With a new time, their summaries do not count.
+        for name in stage.newest:
+            os.utime(stage.folder / name)
+    stage.reset(with_data=bool(flags))
+    shutil.copytree(stage.warm_cache, stage.cache, copy_function=os.link)
+    manifest_bytes = size((stage.folder / "metadata").glob("*-m0.avro"))
+    result, output = measure([*command, *flags], stage.environment, limit)
+    if flags:
+        stage.examine(result)
+    else:
+        check_plan(stage, result, output)
+    cache_bytes = result.figures["cache_bytes"] = size(stage.warm_cache.rglob("*"))
+    result.figures["read_share"] = (result.figures["read_bytes"] - cache_bytes) / manifest_bytes
     return result
 
 
@@ -233,18 +271,22 @@ class Tool:
 
 WARM_JAVA = WarmJava()
 CHANGED_LITTLE = ("daily-10m",)
+CACHED = ("daily-10m", "batch-1m", "batch-10m", "stream-merged")
 
 # A peer comes after its rival, whose time sets its limit.
 TOOLS = {
     "inflate": Tool(inflate, only=("batch-1m",)),
     "calve-plan-1-core": Tool(calve_on_one_core, only=("batch-1m",)),
     "calve-plan": Tool(partial(calve_plan, strategy="reachable")),
+    "calve-plan-warm": Tool(calve_warm, only=CACHED),
     "java-warm": Tool(partial(WARM_JAVA.plan, incremental=False), "calve-plan", 5),
     "calve-plan-incremental": Tool(
         partial(calve_plan, strategy="incremental"), only=CHANGED_LITTLE
     ),
     "java-warm-incremental": Tool(partial(WARM_JAVA.plan, incremental=True), "calve-plan"),
     "calve": Tool(partial(calve, strategy="reachable")),
+    "calve-no-cache": Tool(calve_without_cache),
+    "calve-warm": Tool(lambda stage, limit: calve_warm(stage, limit, "--yes"), only=CACHED),
     "calve-incremental": Tool(partial(calve, strategy="incremental")),
     "java": Tool(partial(java, incremental=False), "calve"),
     "java-incremental": Tool(partial(java, incremental=True), "calve-incremental"),

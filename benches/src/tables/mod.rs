@@ -23,7 +23,7 @@ impl History {
 
     /// Writes into `pool` what belongs in the `metadata` folder of a table at `location`, unless it is there.
     ///
-    /// Returns the names of those files, and of the garbage, relative to `location`.
+    /// Returns the names of those files, of the newest commits' manifests and of the garbage, relative to `location`.
     pub fn write(&self, location: &str, pool: &Path) -> io::Result<Value> {
         fs::create_dir_all(pool)?;
         let manifests: Vec<_> = self.commits.iter().flat_map(Commit::written).collect();
@@ -44,7 +44,9 @@ impl History {
         let dead_lists = self.expired().iter().map(|commit| &commit.list_name);
         let dead = self.dead_manifests().map(|manifest| &manifest.name).chain(dead_lists).map(relative);
         let dead_data = self.dead_files().map(|file| data_path("", file).split_off(1));
+        let newest = self.commits.iter().rev().take(self.retain_last.max(2)).flat_map(Commit::written);
         Ok(json!({
+            "newest": newest.map(|manifest| relative(&manifest.name)).collect::<Value>(),
             "version": relative(&version),
             "retain_last": self.retain_last,
             "metadata": files.map(relative).collect::<Value>(),

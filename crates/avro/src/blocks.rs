@@ -78,7 +78,8 @@ mod tests {
             (true, &[(493, 64_090), (490, 64_010)], false),
             (false, &[(1, 130), (1, 120)], false),
             (true, &[(2, 260), (2, 250)], false),
-            (false, &[(3, 390), (3, 390), (1, 130)], true),
+            (false, &[(10, 1300), (10, 1300), (3, 390)], true),
+            (false, &[(10, 1300), (10, 1300), (8, 1040)], false),
         ] {
             let mut sizes = BlockSizes::new(is_from_java);
             blocks.iter().for_each(|&(records, bytes)| {

@@ -40,22 +40,33 @@ impl<'a> Container<'a> {
         Ok(Self { schema, codec, is_from_java, sync: cursor.fixed(SYNC_BYTES)?, blocks: cursor })
     }
 
+    /// From the blocks' headers alone, before any record takes memory.
+    fn check_record_count(&self) -> Result<()> {
+        let (mut blocks, mut records) = (self.blocks, 0_usize);
+        while !blocks.is_empty() {
+            records = records.saturating_add(blocks.size()?);
+            blocks.bytes().and_then(|_| blocks.fixed(SYNC_BYTES))?;
+        }
+        if records > MAX_RECORDS {
+            Err(Damage::over_limit("the number of records", MAX_RECORDS))
+        } else {
+            Ok(())
+        }
+    }
+
     /// Calls `read` for each record. It must consume exactly that record.
     pub(crate) fn for_each_record(
         &self,
         mut read: impl FnMut(&mut Cursor<'_>) -> Result<()>,
     ) -> Result<BlockSizes> {
         let (mut blocks, mut sizes) = (self.blocks, BlockSizes::new(self.is_from_java));
-        let (mut records, mut inflated) = (0_usize, 0_usize);
+        let mut inflated = 0_usize;
+        self.check_record_count()?;
         Inflater::with(|inflater| {
             while !blocks.is_empty() {
                 let (count, block) = (blocks.size()?, blocks.bytes()?);
                 if blocks.fixed(SYNC_BYTES)? != self.sync {
                     return Err(Damage::new("an Avro block does not end with the file's sync marker"));
-                }
-                records = records.saturating_add(count);
-                if records > MAX_RECORDS {
-                    return Err(Damage::over_limit("the number of records", MAX_RECORDS));
                 }
                 let mut cursor = Cursor(inflater.inflate(self.codec, block)?);
                 inflated = inflated.saturating_add(cursor.0.len());

@@ -19,6 +19,7 @@ pub use crate::merge::fate::Fate;
 pub use crate::merge::plan::{MergedBin, Replacement, plan_bins};
 pub use crate::merge::snapshot::NewSnapshot;
 pub use crate::merge::true_counts::TrueCounts;
+pub use crate::orphans::unlogged::UnloggedVersions;
 pub use crate::orphans::{ListingScope, OrphanFilter, OtherTables};
 pub use crate::ownership::commit_lines::{VersionSearch, is_second_line, is_unclaimed_commit};
 pub use crate::ownership::formats::OtherFormat;
@@ -33,7 +34,7 @@ pub use crate::planner::passes::Pass;
 pub use crate::planner::permit::OwnedDeletePermit;
 pub use crate::planner::steps::OrphanListing;
 use crate::planner::{PlanError, Planner, PlannerOptions};
-pub use crate::retention::{WriterPin, unused_metadata, writer_pins};
+pub use crate::retention::unused_metadata;
 use crate::{DeleteBatch, FileKind, PathRules, Refusal, RetentionPolicy, TableMetadata};
 
 /// Plans the removal of the files of a listing. The caller has checked the listing for other tables.

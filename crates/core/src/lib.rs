@@ -67,4 +67,4 @@ pub use retention::{Cutoff, KeepRule, Retention, RetentionPolicy, Selection, Wri
 
 use self::intent::PendingCleanups;
 use self::paths::{OwnedLocations, metadata_files};
-use self::retention::writer_pins;
+use self::retention::Markers;

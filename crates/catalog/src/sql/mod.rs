@@ -4,7 +4,7 @@ mod database;
 mod uri;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use calve_core::{
     CallerSetting, CommitOutcome, ErrorKind, ListedTable, PortError, TableListing, TableMetadata, async_trait,
@@ -24,6 +24,8 @@ pub(crate) struct SqlCatalog {
     database: Arc<Database>,
     /// The `catalog_name` of its rows. Without one, any row counts that has no namesake.
     name: Option<String>,
+    /// The names of the catalogs whose rows count, once they have been asked for.
+    catalogs: OnceLock<Vec<String>>,
     files: MetadataFiles,
     properties: Properties,
 }
@@ -51,6 +53,7 @@ impl SqlCatalog {
         Ok(Self {
             database: Arc::new(database),
             name: settings.catalog_name.clone().or(catalog.name),
+            catalogs: OnceLock::new(),
             files: MetadataFiles::new(storage, &settings.path_map),
             properties: catalog.properties,
         })
@@ -58,7 +61,7 @@ impl SqlCatalog {
 
     async fn pointer(&self, table: &TableName) -> Result<SqlPointer, PortError> {
         let namespace = table.namespace().levels().join(".");
-        let catalog = match &self.own_rows(ONE_TABLE, &[&namespace, table.name()]).await?[..] {
+        let catalog = match &self.rows_of(&namespace, table.name()).await?[..] {
             [] => return Err(no_such_table(table, &self.database.name)),
             [row] => row.catalog.clone(),
             rows => {
@@ -68,6 +71,21 @@ impl SqlCatalog {
             }
         };
         Ok(SqlPointer { database: self.database.clone(), catalog, namespace, table: table.clone() })
+    }
+
+    /// The primary key begins with the catalog's name, so a query without one reads every row.
+    async fn rows_of(&self, namespace: &str, table: &str) -> Result<Vec<Row>, PortError> {
+        if self.catalogs.get().is_none() {
+            let rows = rows(&self.database, "SELECT DISTINCT catalog_name FROM iceberg_tables", &[]).await?;
+            self.catalogs.get_or_init(|| {
+                rows.into_iter().map(|row| row.catalog).filter(|it| self.holds(it)).collect()
+            });
+        }
+        let mut found = Vec::new();
+        for catalog in self.catalogs.get().into_iter().flatten() {
+            found.extend(rows(&self.database, BY_KEY, &[catalog, namespace, table]).await?);
+        }
+        if found.is_empty() { self.own_rows(ONE_TABLE, &[namespace, table]).await } else { Ok(found) }
     }
 
     fn holds(&self, catalog: &str) -> bool {
@@ -91,9 +109,11 @@ impl SqlCatalog {
     }
 }
 
-const ONE_TABLE: &str = "SELECT * FROM iceberg_tables WHERE table_namespace = $1 AND table_name = $2";
-
 /// Selects `*`, since only the newer layout has `iceberg_type`.
+const ONE_TABLE: &str = "SELECT * FROM iceberg_tables WHERE table_namespace = $1 AND table_name = $2";
+const BY_KEY: &str =
+    "SELECT * FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
+
 fn pick_one(error: PortError, names: &str) -> PortError {
     error.with_setting_hint("Pick one with ", CallerSetting::CatalogName, &format!(": {names}."))
 }
@@ -181,8 +201,8 @@ impl Pointer for SqlPointer {
     type Entry = ();
 
     async fn get(&self) -> Result<(String, ()), PortError> {
-        let rows = rows(&self.database, ONE_TABLE, &[&self.namespace, self.table.name()]).await?;
-        match rows.into_iter().find(|row| row.catalog == self.catalog) {
+        let rows = rows(&self.database, BY_KEY, &[&self.catalog, &self.namespace, self.table.name()]).await?;
+        match rows.into_iter().next() {
             None => Err(no_such_table(&self.table, &self.database.name)),
             Some(Row { is_view: true, .. }) => Err(is_a_view(&self.table)),
             Some(Row { location: Some(location), .. }) if !location.is_empty() => Ok((location, ())),

@@ -250,3 +250,25 @@ fn the_demo_frees_files() {
     );
     assert!(demo["after"]["bytes"].as_u64() < demo["before"]["bytes"].as_u64());
 }
+
+#[test]
+fn the_cache_is_on_by_default_and_no_state_of_it_changes_the_result() {
+    let table = Fixture::new("v2");
+    let planned = |flags: &str| {
+        let run = table.run(&format!("expire orders --older-than 0s --json{flags}")).exits(0).json();
+        (run["files"].clone(), run["warnings"].as_array().unwrap().len())
+    };
+    let (home, expected) = (table.scratch.path(), planned(" --no-cache"));
+    assert!(!home.join(".cache").exists());
+
+    assert_eq!([planned(""), planned("")], [expected.clone(), expected.clone()]);
+    let folder = std::fs::read_dir(home.join(".cache/calve")).unwrap().next().unwrap().unwrap().path();
+    let files = Vec::from_iter(std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()));
+    assert_eq!(files.len(), 1);
+    assert!(!String::from_utf8_lossy(&std::fs::read(&files[0]).unwrap()).contains("parquet"));
+
+    std::fs::write(&files[0], "damaged").unwrap();
+    assert_eq!((planned(""), files[0].exists()), (expected.clone(), false));
+    std::fs::write(home.join("file"), "").unwrap();
+    assert_eq!(planned(" --cache-dir file/cache"), (expected.0, expected.1 + 1));
+}

@@ -7,6 +7,7 @@ mod options;
 mod other_tables;
 mod places;
 mod scope;
+pub(crate) mod unlogged;
 
 pub use filter::OrphanFilter;
 pub use funnel::Funnel;

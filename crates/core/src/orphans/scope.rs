@@ -7,8 +7,8 @@ use super::OrphanOptions;
 use super::places::Places;
 use crate::metadata_files::split;
 use crate::{
-    Cutoff, ErrorKind, Location, OwnedLocations, PathRules, PortError, Refusal, TableMetadata, Writer,
-    writer_pins,
+    Cutoff, ErrorKind, Location, Markers, OwnedLocations, PathRules, PortError, Refusal, TableMetadata,
+    Writer,
 };
 
 const FLOOR_MS: i64 = 24 * 3_600_000;
@@ -85,7 +85,8 @@ impl ListingScope {
         };
         let pin_cutoff_ms =
             if options.writer_pin.is_zero() { i64::MAX } else { Cutoff::Age(options.writer_pin).at(now_ms) };
-        let pins = metadata.refs().values().flat_map(|r| writer_pins(metadata, r.snapshot_id, pin_cutoff_ms));
+        let markers = Markers::new(metadata, pin_cutoff_ms);
+        let pins = metadata.refs().values().flat_map(|r| markers.pins(metadata, r.snapshot_id));
         let flink_prefix = |writer| {
             if let Writer::Flink { job_id, .. } = writer { Some(format!("{job_id}-")) } else { None }
         };

@@ -11,7 +11,8 @@ pub(crate) use heads::heads_replaced_after;
 pub use policy::{Cutoff, Retention, RetentionPolicy};
 pub use select::{KeepRule, Selection};
 pub use unused::unused_metadata;
-pub use writers::{Writer, WriterPin, writer_pins};
+pub(crate) use writers::Markers;
+pub use writers::Writer;
 
 #[cfg(test)]
 mod tests;

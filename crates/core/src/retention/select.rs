@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 
-use super::{RetentionPolicy, Writer, heads_replaced_after, writer_pins};
+use super::{Markers, RetentionPolicy, Writer, heads_replaced_after};
 use crate::{MAIN_BRANCH, RefKind, Refusal, Removal, SnapshotId, SnapshotRef, TableMetadata};
 
 /// A rule that keeps snapshots.
@@ -148,14 +148,17 @@ fn select(
     surviving.sort_by_key(|name, _| *name != MAIN_BRANCH);
 
     let mut kept = Vec::new();
-    let mut referenced = HashSet::new();
+    let (mut referenced, mut walked) = (HashSet::new(), HashSet::new());
+    let markers = Markers::new(metadata, policy.writer_cutoff_ms);
     for (name, r) in &surviving {
         kept.push((KeepRule::Ref { name: (*name).clone(), kind: r.kind }, vec![r.snapshot_id]));
         referenced.insert(r.snapshot_id);
     }
     for (name, r) in surviving.iter().filter(|(_, r)| r.kind == RefKind::Branch) {
-        kept.extend(branch_rules(metadata, policy, name, r));
-        referenced.extend(metadata.ancestors(r.snapshot_id).map(|snapshot| snapshot.id()));
+        kept.extend(branch_rules(metadata, policy, &markers, name, r));
+        // Branches share most of their ancestors, so each walk ends where an earlier one has been.
+        let ancestors = metadata.ancestors(r.snapshot_id).map(|snapshot| snapshot.id());
+        referenced.extend(ancestors.take_while(|id| walked.insert(*id)));
     }
     if !metadata.refs().contains_key(MAIN_BRANCH) {
         kept.extend(recent_heads(metadata, policy, MAIN_BRANCH, None));
@@ -185,6 +188,7 @@ fn select(
 fn branch_rules(
     metadata: &TableMetadata,
     policy: &RetentionPolicy,
+    markers: &Markers,
     name: &str,
     r: &SnapshotRef,
 ) -> Vec<(KeepRule, Vec<SnapshotId>)> {
@@ -212,7 +216,7 @@ fn branch_rules(
         ),
     ];
     rules.extend(recent_heads(metadata, policy, name, r.max_snapshot_age_ms.map(|_| cutoff_ms)));
-    for pin in writer_pins(metadata, r.snapshot_id, policy.writer_cutoff_ms) {
+    for pin in markers.pins(metadata, r.snapshot_id) {
         rules.push((
             KeepRule::WriterPin { branch: branch(), writer: pin.writer, marker: pin.marker },
             newest(pin.depth),

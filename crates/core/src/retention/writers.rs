@@ -1,5 +1,6 @@
 //! Streaming writers keep their bookmarks in snapshot summaries, and find them by walking from the head.
 
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use crate::{Snapshot, SnapshotId, TableMetadata};
@@ -33,28 +34,40 @@ impl fmt::Display for Writer {
 
 /// A writer's newest marker on a branch.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct WriterPin {
+pub(crate) struct WriterPin {
     /// The writer.
-    pub writer: Writer,
+    pub(crate) writer: Writer,
     /// The snapshot that holds its bookmark.
-    pub marker: SnapshotId,
+    pub(crate) marker: SnapshotId,
     /// How many snapshots lie between the head and the marker, both included.
-    pub depth: usize,
+    pub(crate) depth: usize,
 }
 
-/// Each writer's newest marker among `head` and its ancestors, if it is later than `cutoff_ms`. Newest first.
-pub fn writer_pins(metadata: &TableMetadata, head: SnapshotId, cutoff_ms: i64) -> Vec<WriterPin> {
-    let mut seen = std::collections::BTreeSet::new();
-    let mut pins = Vec::new();
-    for (index, snapshot) in
-        metadata.ancestors(head).enumerate().filter(|(_, s)| s.timestamp_ms() > cutoff_ms)
-    {
-        for writer in writers(snapshot).into_iter().filter(|writer| seen.insert(writer.clone())) {
-            pins.push(WriterPin { writer, marker: snapshot.id(), depth: index + 1 });
-        }
+/// The snapshots after a cutoff that hold bookmarks, with their writers.
+pub(crate) struct Markers(HashMap<SnapshotId, Vec<Writer>>, usize);
+
+impl Markers {
+    pub(crate) fn new(metadata: &TableMetadata, cutoff_ms: i64) -> Self {
+        let young = metadata.snapshots().iter().filter(|snapshot| snapshot.timestamp_ms() > cutoff_ms);
+        let markers: HashMap<_, _> =
+            young.map(|it| (it.id(), writers(it))).filter(|it| !it.1.is_empty()).collect();
+        let writers = BTreeSet::from_iter(markers.values().flatten()).len();
+        Self(markers, writers)
     }
-    pins
+
+    /// Each writer's newest marker among `head` and its ancestors, newest first.
+    pub(crate) fn pins(&self, metadata: &TableMetadata, head: SnapshotId) -> Vec<WriterPin> {
+        let (Self(markers, writers), mut seen, mut pins) = (self, BTreeSet::new(), Vec::new());
+        for (index, snapshot) in metadata.ancestors(head).enumerate() {
+            if seen.len() == *writers {
+                break;
+            }
+            for writer in markers.get(&snapshot.id()).into_iter().flatten().filter(|it| seen.insert(*it)) {
+                pins.push(WriterPin { writer: writer.clone(), marker: snapshot.id(), depth: index + 1 });
+            }
+        }
+        pins
+    }
 }
 
 fn writers(snapshot: &Snapshot) -> Vec<Writer> {

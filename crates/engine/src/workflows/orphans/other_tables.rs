@@ -1,6 +1,6 @@
 //! Reading what may show another table where orphans are looked for.
 
-use calve_core::internal::{ListingScope, OtherTables, TableLocations};
+use calve_core::internal::{ListingScope, OtherTables, TableLocations, UnloggedVersions};
 use calve_core::{ErrorKind, PortError, Refusal, TableMetadata};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
@@ -57,7 +57,16 @@ pub(super) async fn check_metadata_files(
     let (runtime, source, ignored) = (&services.runtime, &services.state.source, &services.catalog.ignored);
     // Each may be hundreds of megabytes.
     let in_flight = runtime.concurrency.min(if current.snapshots().len() > 1000 { 2 } else { 16 });
-    let paths = others.files_to_check(current);
+    let mut unknown = UnloggedVersions::new(others.files_to_check(current), current);
+    while let Some(ancestor) = unknown.next_ancestor() {
+        let ancestor = runtime.resolve(&ancestor);
+        match runtime.retrying(|| source.load_version(&ancestor)).await {
+            Ok(found) => unknown.add_ancestor(&found),
+            // Its own ancestors are then read one by one.
+            Err(_) => break,
+        }
+    }
+    let paths = unknown.into_paths();
     let load = |at: usize| {
         let path = &paths[at];
         runtime.retrying(move || source.load_version(path)).map(move |found| (path, found))
