@@ -116,7 +116,7 @@ impl Files {
         batch: DeleteBatch,
     ) -> (DeleteBatch, Vec<Result<(), PortError>>, bool) {
         let store = store_of(batch.paths().first().map_or("", String::as_str));
-        let mut attempts = match self.runtime.retries.begin(&store, Request::Delete) {
+        let mut attempts = match self.runtime.retries.begin(&store, Request::DeleteBatch) {
             Ok(attempts) => attempts,
             Err(error) => {
                 let untried = |path| Err(PortError::new(error.kind(), path, &error));

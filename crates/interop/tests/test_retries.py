@@ -144,3 +144,22 @@ def test_a_wrong_address_is_not_waited_for(uri, calve, minio):
     run = calve("usage", "db.t", "--catalog", uri.format(closed=closed, plain=plain), "-v", exits=1)
 
     assert run.stderr.count("waiting") == 2
+
+
+def test_maintain_waits_once_for_deletes_that_fail_in_every_table(scene, java):
+    namespace = scene.name.partition(".")[0]
+    for _ in range(2):
+        table = java.table(catalog=scene.table.where["catalog"], name=new_name(namespace))
+        write_with_java(table.create())
+
+    def is_garbage(request):
+        return b".parquet" in request.body and b"_calve-probe" not in request.body
+
+    scene.bucket.rule = lambda it, forward: SLOW_DOWN if is_garbage(it) else forward(it)
+    flags = [*scene.flags, *EXPIRE_ALL, "--only=expire", "--concurrency=1"]
+    scene.calve(
+        "maintain", f"{namespace}.*", *flags, "--property=retry.total-timeout-ms=8000", exits=4
+    )
+
+    tries = Counter(request.body for request in scene.bucket.requests if is_garbage(request))
+    assert list(tries.values())[1:] == [1, 1]

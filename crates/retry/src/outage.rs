@@ -17,8 +17,10 @@ pub enum Request {
     Read,
     /// A commit or an upload.
     Write,
-    /// A delete.
+    /// The delete of one of calve's own files.
     Delete,
+    /// The delete of a batch of garbage, which may lie under another prefix or in another bucket.
+    DeleteBatch,
 }
 
 pub(crate) fn millis(duration: Duration) -> i64 {
@@ -44,8 +46,10 @@ impl Failed {
 #[derive(Clone, Copy)]
 struct Outage {
     since_ms: i64,
+    /// When its first and its last failure became known.
+    first_ms: i64,
     last_ms: i64,
-    /// The time that new requests have lost since the limit passed.
+    /// The time past the limit that was lost on requests which began when it was known.
     lost_ms: i64,
 }
 
@@ -65,10 +69,11 @@ impl Health {
         let since_ms = failed.since_ms().max(self.answered_ms.unwrap_or(i64::MIN));
         // Nothing is known of a service that was left alone for long.
         let known = self.outage.filter(|outage| failed.started_ms - outage.last_ms <= limit_ms);
-        let mut outage = known.unwrap_or(Outage { since_ms, last_ms: failed.now_ms, lost_ms: 0 });
+        let mut outage =
+            known.unwrap_or(Outage { since_ms, first_ms: failed.now_ms, last_ms: failed.now_ms, lost_ms: 0 });
         outage.last_ms = failed.now_ms;
-        if failed.is_first && failed.started_ms - outage.since_ms >= limit_ms {
-            outage.lost_ms += failed.now_ms - failed.started_ms;
+        if failed.is_first && failed.started_ms >= outage.first_ms {
+            outage.lost_ms += (failed.now_ms - failed.started_ms.max(outage.since_ms + limit_ms)).max(0);
         }
         self.outage.insert(outage).since_ms
     }
@@ -83,7 +88,7 @@ impl Health {
 #[derive(Default)]
 pub(crate) struct Service {
     whole: Health,
-    by_request: [Health; 3],
+    by_request: [Health; 4],
     /// Whether a connection was ever made.
     pub(crate) was_reached: bool,
     quiet_until_ms: Option<i64>,

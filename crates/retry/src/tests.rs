@@ -59,7 +59,7 @@ impl Run {
 }
 
 const STORE: (&str, Request) = ("S3", Request::Read);
-const DELETES: (&str, Request) = ("S3", Request::Delete);
+const DELETES: (&str, Request) = ("S3", Request::DeleteBatch);
 const CATALOG: (&str, Request) = ("catalog", Request::Read);
 
 fn busy() -> PortError {
@@ -89,6 +89,19 @@ fn a_dead_or_silent_service_costs_a_run_about_two_minutes_in_all() {
             assert!((75..=most).contains(&run.seconds()), "{silence}: {}", run.seconds());
         }
     }
+}
+
+#[test]
+fn commits_that_meet_silence_end_after_the_second() {
+    let run = Run::new();
+    for _ in 0..1000 {
+        assert!(run.ask(CATALOG, 0, || Ok(())));
+        if let Ok(mut commit) = run.retries.begin("catalog", Request::Write) {
+            block_on(run.clock.sleep(Duration::from_secs(60)));
+            assert!(is_given_up(&commit.end(busy())));
+        }
+    }
+    assert_eq!(run.seconds(), 120);
 }
 
 #[test]
