@@ -28,7 +28,7 @@ pub(crate) struct Services {
     pub(crate) writer: Option<Arc<dyn ManifestWriter>>,
     pub(crate) is_read_only: bool,
     /// Why the catalog or the store allows no change.
-    pub(crate) refusal: Option<PortError>,
+    pub(crate) refusal: Option<Arc<PortError>>,
 }
 
 /// The other tables of the catalog.
@@ -66,7 +66,7 @@ impl Survey {
 
 impl Services {
     pub(crate) fn check_writable(&self) -> Result<(), Error> {
-        match &self.refusal {
+        match self.refusal.as_deref() {
             Some(refusal) => Err(refusal.clone().into()),
             None if self.is_read_only => Err(Refusal::ReadOnly.into()),
             None => Ok(()),

@@ -26,13 +26,13 @@ impl Drop for Restore {
 }
 
 /// Runs `call`. Once `signal` is given, each request in it that fails gives up instead of waiting.
-pub async fn ending_waits_on<T>(signal: &Signal, call: impl Future<Output = T>) -> T {
-    let mut call = pin!(call);
-    future::poll_fn(|context| {
+pub fn ending_waits_on<T>(signal: &Signal, call: impl Future<Output = T>) -> impl Future<Output = T> {
+    // On the heap, since these futures nest, and would overflow a thread's stack in a debug build.
+    let mut call = Box::pin(call);
+    future::poll_fn(move |context| {
         let _restore = Restore(SIGNAL.replace(Some(signal.clone())));
         call.as_mut().poll(context)
     })
-    .await
 }
 
 /// Whether `sleep` ended before the signal.

@@ -40,7 +40,7 @@ pub struct Table {
     writer: Option<Arc<dyn ManifestWriter>>,
     executor: Arc<dyn Executor>,
     is_read_only: bool,
-    refusal: Option<PortError>,
+    refusal: Option<Arc<PortError>>,
     saved_plan: Option<Arc<Bounds>>,
     ignored: IgnoredTables,
     first_state: Arc<Mutex<Option<TableMetadata>>>,
@@ -207,12 +207,12 @@ impl Table {
     /// Fails every change with `refusal`, before anything is written. It is for a catalog or a store that takes none.
     #[must_use]
     pub fn refusing_changes(self, refusal: PortError) -> Self {
-        Self { refusal: Some(refusal), ..self }
+        Self { refusal: Some(Arc::new(refusal)), ..self }
     }
 
     /// See [`refusing_changes`](Self::refusing_changes).
     pub fn refusal(&self) -> Option<&PortError> {
-        self.refusal.as_ref()
+        self.refusal.as_deref()
     }
 
     /// The services for one run.

@@ -18,8 +18,8 @@ impl Run<'_> {
             Ok(services) => services,
             Err(error) => return report.errors.push((Step::Load, error)),
         };
-        if let Some(refusal) = services.refusal.clone().filter(|_| self.options.apply) {
-            return report.errors.push((Step::Load, refusal.into()));
+        if let Some(refusal) = services.refusal.as_deref().filter(|_| self.options.apply) {
+            return report.errors.push((Step::Load, refusal.clone().into()));
         }
         let rules = self.rules(&report.name);
         let is_due = report.trigger.is_some();
