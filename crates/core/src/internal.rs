@@ -1,5 +1,7 @@
 //! What only calve's own crates use. It may change in any release.
 
+pub use crate::cache::names::NameSet;
+pub use crate::cache::pack;
 pub use crate::completeness::recount::{Needs, Recount};
 pub use crate::completeness::{ManifestCounts, check_entry_count, expected_entries};
 use crate::inspect::Usage;
@@ -20,9 +22,7 @@ pub use crate::merge::true_counts::TrueCounts;
 pub use crate::orphans::{ListingScope, OrphanFilter, OtherTables};
 pub use crate::ownership::commit_lines::{VersionSearch, is_second_line, is_unclaimed_commit};
 pub use crate::ownership::formats::OtherFormat;
-pub use crate::ownership::locations::{
-    Overlaps, TableLocations, is_rewritten_copy, manifests_to_sample, snapshots_to_sample,
-};
+pub use crate::ownership::locations::{Overlaps, TableLocations, is_rewritten_copy};
 pub use crate::ownership::moves::{EarlierJournal, earlier_journals, journal_folders};
 pub use crate::paths::{OwnedLocations, metadata_files};
 pub use crate::planner::distributed::{

@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock};
 
 use calve_core::internal::{check_entry_count, expected_entries};
 use calve_core::{
-    DeleteBatch, ErrorKind, FileBatch, FileDeleter, FileLister, ManifestFile, ManifestReader, Manifests,
-    PortError, SnapshotRoot,
+    DeleteBatch, ErrorKind, FileBatch, FileDeleter, FileLister, ManifestCache, ManifestFile, ManifestReader,
+    Manifests, PortError, SnapshotRoot,
 };
 use calve_retry::{Request, is_worth_repeating, store_of};
 use futures::stream::{self, BoxStream, FuturesUnordered};
@@ -27,6 +27,7 @@ pub(crate) struct Files {
     pub(crate) reader: Arc<dyn ManifestReader>,
     pub(crate) deleter: Arc<dyn FileDeleter>,
     pub(crate) lister: Option<Arc<dyn FileLister>>,
+    pub(crate) cache: Option<Arc<dyn ManifestCache>>,
 }
 
 impl Files {

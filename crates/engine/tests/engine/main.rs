@@ -4,7 +4,9 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod bounds;
+mod cache;
 mod cluster;
+mod counts;
 mod embedding;
 mod expiry;
 mod inspect;
