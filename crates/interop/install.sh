@@ -114,8 +114,8 @@ servers() {
     once node "$azurite"
     once go "$fake_gcs"
     once spark "$spark_runtime"
-    once openapi "$rest_client"
     once clickhouse25 "$clickhouse25"
     once clickhouse26 "$clickhouse26"
     once duckdb14 "${duckdb14[*]}"
+    once openapi "$rest_client"
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use calve_core::{ManifestCache, PortError};
+use calve_core::{Location, ManifestCache, PortError};
 use calve_store::Storage;
 use calve_store::internal::FolderCache;
 use etcetera::BaseStrategy;
@@ -26,7 +26,7 @@ impl CacheOptions {
     /// `properties` reach a bucket. They are the user's own, since a catalog vends none for it.
     pub(crate) fn open(
         &self,
-        properties: &BTreeMap<String, String>,
+        properties: impl FnOnce() -> Result<BTreeMap<String, String>, PortError>,
     ) -> Result<Option<Arc<dyn ManifestCache>>, PortError> {
         let chosen = self.dir.clone().or(std::env::var("CALVE_CACHE_DIR").ok()).filter(|dir| !dir.is_empty());
         let default = || {
@@ -34,9 +34,9 @@ impl CacheOptions {
             folder.into_os_string().into_string().ok()
         };
         let Some(dir) = chosen.clone().or_else(default).filter(|_| !self.is_off) else { return Ok(None) };
-        // Waiting for a cache is never worth it.
-        let mut properties = properties.clone();
-        properties.insert("retry.total-timeout-ms".into(), "0".into());
+        let mut properties = if Location::parse(&dir).is_local() { BTreeMap::new() } else { properties()? };
+        // Waiting long for a cache is never worth it.
+        properties.insert("retry.total-timeout-ms".into(), "5000".into());
         let limit = self.size.unwrap_or(1 << 30);
         Ok(Some(Arc::new(FolderCache::new(
             Storage::new(properties)?,

@@ -9,12 +9,13 @@ use calve_avro::{AvroReader, AvroWriter};
 use calve_catalog::{Namespace, OpenedTable, Settings, TableName, internal};
 use calve_core::fleet::{Budget, TablePattern};
 use calve_core::{
-    ErrorKind, IgnoredTables, ListedTable, Location, ManifestReader, PathMap, PathRules, PortError,
-    TableListing, TableMetadata, async_trait,
+    ErrorKind, IgnoredTables, ListedTable, Location, ManifestCache, ManifestReader, PathMap, PathRules,
+    PortError, TableListing, TableMetadata, async_trait,
 };
 use calve_engine::{Error, Table, Warehouse};
 use calve_store::internal::is_in_table_bucket;
 
+use crate::CacheOptions;
 use crate::cluster::{Executors, WithCredentials};
 
 /// How to find and reach tables.
@@ -35,7 +36,11 @@ pub struct OpenOptions {
     pub concurrency: Option<usize>,
     /// See [`Table::with_memory_limit`].
     pub memory_limit: Option<u64>,
+    /// Where summaries of manifests are kept between runs.
+    pub cache: CacheOptions,
     pub(crate) executors: Option<Arc<dyn Executors>>,
+    /// The tables of a catalog share one.
+    opened_cache: Option<Arc<dyn ManifestCache>>,
 }
 
 /// Leaves out the catalog's URI and the properties' values, which may be secrets.
@@ -79,7 +84,8 @@ pub async fn load(table: &str, options: &OpenOptions) -> Result<(Table, TableMet
         return Err(error.with_hint("Name it that way, or leave the catalog out to open a path.").into());
     }
     if names_a_path(table, options) {
-        let options = options.anchored()?;
+        let mut options = options.anchored()?;
+        options.opened_cache = options.cache.open(|| Ok(options.properties.clone()))?;
         return options.wire(calve_catalog::open_path(table, &options.settings()).await?);
     }
     let name = TableName::parse(table)?;
@@ -116,7 +122,10 @@ impl Catalog {
     /// # }
     /// ```
     pub async fn connect(options: &OpenOptions) -> Result<Self, Error> {
-        let options = options.anchored()?;
+        let mut options = options.anchored()?;
+        options.opened_cache = options
+            .cache
+            .open(|| internal::own_properties(options.catalog.as_deref(), &options.settings()))?;
         let catalog =
             calve_catalog::Catalog::connect(options.catalog.as_deref(), &options.settings()).await?;
         Ok(Self { catalog, options })
@@ -228,6 +237,7 @@ impl OpenOptions {
             .with_memory_limit(self.memory_limit.unwrap_or(Table::DEFAULT_MEMORY_LIMIT));
         let table = journal.into_iter().fold(table, Table::with_journal);
         let table = calve_engine::internal::with_retries(table, retries);
+        let table = self.opened_cache.clone().into_iter().fold(table, Table::with_cache);
         let table = cluster
             .into_iter()
             .fold(table, |table, cluster| calve_engine::internal::with_cluster(table, cluster));

@@ -11,6 +11,7 @@
     allow(dead_code)
 )]
 
+mod authorities;
 #[cfg(feature = "aws")]
 mod aws;
 mod cache;
@@ -36,6 +37,8 @@ mod storage;
 #[cfg(feature = "object-store")]
 mod supplied;
 mod text;
+mod unconditional;
+mod unsupported;
 mod vended;
 
 pub use keys::key_unwrapper;
