@@ -1,6 +1,7 @@
 //! What only calve's own crates use. It may change in any release.
 
 pub use crate::cache::FolderCache;
+pub use crate::download::download;
 pub use crate::handover::{hand_over, take_over};
 pub use crate::listing::is_in_table_bucket;
 pub use crate::properties::{STORAGE_PROPERTIES, is_storage_property};
@@ -15,10 +16,15 @@ pub mod aws {
 
 /// Masks secrets in messages.
 pub mod secrets {
-    pub use crate::secrets::{MASK, RequestSecrets, holds_secret, may_hold_secret, redact};
+    pub use crate::secrets::{MASK, RequestSecrets, holds_secret, may_hold_secret, redact, redact_paths};
 }
 
 /// Reads the text files that people write.
 pub mod text {
     pub use crate::text::{NotText, decode, read};
+}
+
+/// Escapes the characters that would steer a terminal or reorder a line.
+pub mod visible {
+    pub use crate::visible::{is_invisible, json};
 }

@@ -17,6 +17,7 @@ mod aws;
 mod cache;
 #[cfg(feature = "cloud")]
 mod cloud;
+mod download;
 mod handover;
 #[cfg(feature = "hdfs")]
 mod hdfs;
@@ -40,6 +41,7 @@ mod text;
 mod unconditional;
 mod unsupported;
 mod vended;
+mod visible;
 
 pub use keys::key_unwrapper;
 pub use storage::{MAX_FILE_BYTES, Storage};

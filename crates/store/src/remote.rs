@@ -14,6 +14,10 @@ use crate::properties::Properties;
 #[async_trait]
 pub(crate) trait Remote: Send + Sync {
     async fn read(&self, path: &str) -> Result<Bytes, PortError>;
+    /// A temporary copy. A client that can stream has no limit on its size.
+    async fn download(&self, path: &str) -> Result<std::fs::File, PortError> {
+        crate::download::spool(path, futures::stream::once(self.read(path))).await
+    }
     async fn exists(&self, path: &str) -> Result<bool, PortError>;
     /// An error is retryable if the write may have landed.
     async fn create(&self, path: &str, content: Bytes) -> Result<Created, PortError>;

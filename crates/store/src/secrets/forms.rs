@@ -37,6 +37,26 @@ static HEADER: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// A parameter of a signed URL. Whatever was appended to the URL goes with it, since a signature may hold a `/`.
+static QUERY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?xi)
+        (?P<start> [?&] (?: sig | [\w.-]* (?: signature | credential | token | secret | password ) ) = )
+        [^\s&'"`<>\\]* [^\s&'"`<>\\:,.)]"#,
+    )
+});
+/// A login in a URI. It holds no quote and no backslash, so it stays inside one string of a JSON text.
+static PATH_LOGIN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?xi)
+        (?P<start> [a-z0-9]:// [^\s:/\["\\]* : ) (?P<secret> [^\s"\\]+ ) @ | (?P<before> https?:// ) [^\s:/@"\\]+ @"#,
+    )
+});
+/// Tokens that name their own kind: a JSON Web Token, and those of Google and Databricks.
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(^|[\s'"`])(?:eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|ya29\.[\w.-]{20,}|dapi[0-9a-f]{32}[\w-]*)"#)
+});
+
 #[allow(clippy::expect_used, reason = "the patterns are constants, which the tests use")]
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
@@ -44,16 +64,40 @@ fn pattern(text: &str) -> Regex {
 
 /// `text` with a mask in place of each secret. Ordinary paths and addresses stay as they are.
 pub fn redact(text: &str) -> Cow<'_, str> {
-    if !text.contains(['=', ':']) {
-        return text.into();
-    }
-    let hidden = HEADER.replace_all(text, format!("${{1}}{MASK}"));
+    let hidden = without_signatures(text);
+    let hidden = TOKEN.replace_all(&hidden, format!("${{1}}{MASK}"));
+    let hidden = HEADER.replace_all(&hidden, format!("${{1}}{MASK}"));
     let hidden = LOGIN.replace_all(&hidden, without_login);
     let hidden = SETTING.replace_all(&hidden, |found: &Captures<'_>| match FILE.is_match(&found["secret"]) {
         true => found[0].to_owned(),
         false => format!("{}{MASK}", &found["start"]),
     });
     if hidden == text { text.into() } else { hidden.into_owned().into() }
+}
+
+/// Like [`redact`], but only for what a path can hold: a login and a signed query. It is for results, where
+/// every other name must stay exact, and it is quick on a text without either.
+pub fn redact_paths(text: &str) -> Cow<'_, str> {
+    let may_have_login = |(at, _): (usize, &str)| {
+        let authority = text[at + 3..].split('/').next().unwrap_or_default();
+        authority.contains(':') || text[..at].ends_with("http") || text[..at].ends_with("https")
+    };
+    let hidden = without_signatures(text);
+    if !text.contains('@') || !text.match_indices("://").any(may_have_login) {
+        return hidden;
+    }
+    PATH_LOGIN.replace_all(&hidden, without_login).into_owned().into()
+}
+
+fn without_signatures(text: &str) -> Cow<'_, str> {
+    if !text.contains('?') {
+        return text.into();
+    }
+    let hide = |word: &str| match word.find('?').map(|at| word.split_at(at)) {
+        Some((path, query)) => format!("{path}{}", QUERY.replace_all(query, format!("${{start}}{MASK}"))),
+        None => word.to_owned(),
+    };
+    text.split_inclusive([' ', '\n', '"']).map(hide).collect()
 }
 
 /// Whether [`redact`] would change `text`.
@@ -109,6 +153,8 @@ mod tests {
                 "s3://b/v1.json?X-Amz-Expires=9&X-Amz-Signature=42",
                 "s3://b/v1.json?X-Amz-Expires=9&X-Amz-Signature=***",
             ),
+            ("s3://b/t?sig=hunter2/data/a.parquet: gone", "s3://b/t?sig=***: gone"),
+            ("no table `eyJhbGciOiJub25lIn0.eyJzdWIiOiJhbm4ifQ.hunter2`", "no table `***`"),
             ("client_id=ann&client_secret=hunter2", "client_id=ann&client_secret=***"),
             (r#"{"Authorization": "Bearer hunter2"}"#, r#"{"Authorization": "Bearer ***"}"#),
             ("host:h x-amz-security-token:hunter2 x", "host:h x-amz-security-token:*** x"),
@@ -138,6 +184,24 @@ mod tests {
         ];
         for text in texts {
             assert_eq!(redact(text), text);
+            assert_eq!(redact_paths(text), text);
+        }
+    }
+
+    #[test]
+    fn a_result_loses_only_the_credentials_of_its_paths() {
+        let cases = [
+            ("kept s3a://AKIA:hun/ter+2@lake/t/a", "kept s3a://AKIA:***@lake/t/a"),
+            ("https://hunter2@host/a", "https://***@host/a"),
+            ("a.parquet?sv=1&sig=hun/ter2&se=2, b", "a.parquet?sv=1&sig=***&se=2, b"),
+            (
+                "gs://b/a?X-Goog-Credential=hunter2&X-Goog-Signature=hunter2.",
+                "gs://b/a?X-Goog-Credential=***&X-Goog-Signature=***.",
+            ),
+            ("token=abc 12:30@noon a&token=b/ what?", "token=abc 12:30@noon a&token=b/ what?"),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(redact_paths(text), expected);
         }
     }
 }

@@ -3,7 +3,7 @@
 mod forms;
 mod sent;
 
-pub use forms::{holds_secret, may_hold_secret, redact};
+pub use forms::{holds_secret, may_hold_secret, redact, redact_paths};
 pub use sent::RequestSecrets;
 
 /// What a message shows in place of a secret.
