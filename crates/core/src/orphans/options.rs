@@ -24,7 +24,7 @@ pub struct OrphanOptions {
     pub older_than: Cutoff,
     /// Accepts a cutoff within the last 24 hours, which can take the files of a write in progress.
     pub allow_recent: bool,
-    /// The folder to sweep. Default: the table's location.
+    /// The folder to sweep. A relative one starts at the table's location. Default: that location.
     pub location: Option<String>,
     /// Globs for files and folders to leave alone. `*` also matches `/`.
     pub exclude: Vec<String>,
@@ -32,6 +32,9 @@ pub struct OrphanOptions {
     pub include: Vec<String>,
     /// How many levels of folders to discover before listing them in parallel. Default: adaptive.
     pub seed_depth: Option<u32>,
+    /// The time before which an inventory has every file, so that later snapshots may be missing from it.
+    /// Default: the time of its newest file.
+    pub inventory_complete_until_ms: Option<i64>,
     /// See [`PrefixMismatch`].
     pub prefix_mismatch: PrefixMismatch,
     /// The UUIDs of dropped tables whose files are in this location, and may go.
@@ -53,6 +56,7 @@ impl Default for OrphanOptions {
             exclude: Vec::new(),
             include: Vec::new(),
             seed_depth: None,
+            inventory_complete_until_ms: None,
             prefix_mismatch: PrefixMismatch::default(),
             ignore_table_uuids: Vec::new(),
             writer_pin: Retention::default().writer_pin,

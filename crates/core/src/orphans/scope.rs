@@ -78,11 +78,7 @@ impl ListingScope {
         now_ms: i64,
     ) -> Result<Self, PortError> {
         let location = rules.map.resolve(metadata.location()).into_owned();
-        let root = match &options.location {
-            Some(given) if rules.relative_to(given, &location).is_some() => given.clone(),
-            Some(given) => rules.map.resolve(given).into_owned(),
-            None => location.clone(),
-        };
+        let root = options.location.as_ref().map_or(Ok(location.clone()), |it| root(it, &location, rules))?;
         let pin_cutoff_ms =
             if options.writer_pin.is_zero() { i64::MAX } else { Cutoff::Age(options.writer_pin).at(now_ms) };
         let pins = metadata.refs().values().flat_map(|r| writer_pins(metadata, r.snapshot_id, pin_cutoff_ms));
@@ -217,6 +213,26 @@ impl ListingScope {
     pub(super) fn may_spare(&self, path: &str) -> bool {
         !self.excludes.is_empty() || path.contains("/_") || path.contains("/.")
     }
+}
+
+/// Where the folder that the caller has `given` is found, for a table at the resolved `location`.
+fn root(given: &str, location: &str, rules: &PathRules) -> Result<String, PortError> {
+    if rules.relative_to(given, location).is_some() {
+        return Ok(given.to_owned());
+    }
+    let resolved = rules.map.resolve(given);
+    let parts = Location::parse(&resolved);
+    if !parts.scheme.is_empty() || !parts.is_relative() {
+        return Ok(resolved.into_owned());
+    }
+    let names = Vec::from_iter(resolved.split('/').filter(|name| *name != "."));
+    if names.contains(&"..") {
+        let message = "a relative location starts at the table's location, and cannot hold `..`";
+        return Err(
+            PortError::new(ErrorKind::Config, given, message).with_hint("Give the folder's whole path.")
+        );
+    }
+    Ok(format!("{}/{}", location.trim_end_matches('/'), names.join("/")))
 }
 
 /// A glob names a file or a folder at any depth, under any spelling of the store. A bare name only matches

@@ -302,6 +302,23 @@ fn h05_h07_a_listing_that_lacks_live_files_is_refused() {
 }
 
 #[test]
+fn an_inventory_may_lack_the_files_of_snapshots_from_after_it_began() {
+    let fake = littered(&["data/orphan"]);
+    let began_ms = fake.now_ms();
+    fake.advance(DAY);
+    fake.write(Write::main().add("meanwhile"));
+    let mut rows = inventory(&fake, str::to_owned);
+    rows.retain(|file| !file.path.ends_with("meanwhile"));
+    let plan_until = |until_ms| {
+        let mut options = OrphanOptions::default();
+        options.inventory_complete_until_ms = Some(until_ms);
+        block_on(wire(&fake).orphans_in(&options, rows.iter().cloned().map(Ok)))
+    };
+    assert_eq!(paths(&fake, plan_until(began_ms).unwrap().garbage()), [at("data/orphan")].into());
+    assert!(matches!(refusal(plan_until(fake.now_ms() + 1)), Refusal::LiveNotListed { count: 1, .. }));
+}
+
+#[test]
 fn a_busy_table_is_not_refused() {
     let fake = littered(&["data/orphan"]);
     let rows = inventory(&fake, str::to_owned);

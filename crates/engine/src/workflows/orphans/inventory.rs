@@ -15,6 +15,7 @@ pub(super) fn read(
     files: &Files,
     scope: &ListingScope,
     metadata: &TableMetadata,
+    complete_until_ms: Option<i64>,
     rows: impl Iterator<Item = Result<ListedFile, PortError>>,
 ) -> Result<(Listing, HashSet<SnapshotId>), Error> {
     let (runtime, prefix) = (&files.runtime, scope.prefix());
@@ -24,13 +25,13 @@ pub(super) fn read(
         .iter()
         .filter_map(|it| Some((file_name(it.manifest_list()?), it.id())))
         .collect();
-    // An inventory does not say when it began. It follows the snapshots whose lists it has, or a later file.
+    // An inventory may not say when it began. It follows the snapshots whose lists it has, or a later file.
     let (mut before, mut latest_ms) = (HashSet::new(), i64::MIN);
     for (index, row) in rows.enumerate() {
-        let mut file = row?;
-        if index % 1024 == 0 && runtime.cancel.is_cancelled() {
+        if (index % 1024 == 0 || row.is_err()) && runtime.cancel.is_cancelled() {
             return Err(Error::Interrupted);
         }
+        let mut file = row?;
         if scope.relative(&file.path).is_none() {
             file.path = runtime.resolve(&file.path);
         }
@@ -50,5 +51,9 @@ pub(super) fn read(
         listing.add(&file)?;
     }
     before.extend(metadata.snapshots().iter().filter(|it| it.timestamp_ms() < latest_ms).map(|it| it.id()));
+    // A scan of a busy table passes `data/` before it finds the manifest lists of files written meanwhile.
+    if let Some(until_ms) = complete_until_ms {
+        before.retain(|id| metadata.snapshot(*id).is_some_and(|it| it.timestamp_ms() < until_ms));
+    }
     Ok((listing.finish(), before))
 }

@@ -52,7 +52,9 @@ async fn find(
     services.runtime.observer.start(Phase::List, None);
     let is_inventory = inventory.is_some();
     let (mut listing, snapshots_before) = match inventory {
-        Some(rows) => inventory::read(&services.files, &scope, &first, rows)?,
+        Some(rows) => {
+            inventory::read(&services.files, &scope, &first, options.inventory_complete_until_ms, rows)?
+        }
         None => (
             services.executor.list(&services.files, &scope, options.seed_depth).await?,
             first.snapshots().iter().map(Snapshot::id).collect(),
