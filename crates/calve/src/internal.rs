@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-pub use calve_store::internal::secrets;
+pub use calve_store::internal::{secrets, visible};
 
 use crate::OpenOptions;
 pub use crate::atomic::write_atomically;
-pub use crate::open::absolute;
+pub use crate::open::{absolute, load_with_properties, sweep_location};
 
 /// Running a workflow on other machines.
 pub mod cluster {

@@ -40,7 +40,7 @@ pub use cache::CacheOptions;
 pub use calve_catalog::{Namespace, TableName};
 pub use calve_core::*;
 pub use calve_engine::*;
-pub use inventory::read_inventory;
+pub use inventory::{Inventory, read_inventory};
 pub use open::{Catalog, OpenOptions, load, open};
 pub use policy::PolicyFile;
 

@@ -75,6 +75,14 @@ pub async fn open(table: &str, options: &OpenOptions) -> Result<Table, Error> {
 
 /// Like [`open`], and also returns the metadata that it read, for [`Table::starting_from`].
 pub async fn load(table: &str, options: &OpenOptions) -> Result<(Table, TableMetadata), Error> {
+    Ok(load_with_properties(table, options).await?.0)
+}
+
+/// Like [`load`], and also returns the table's merged properties, which may hold secrets.
+pub async fn load_with_properties(
+    table: &str,
+    options: &OpenOptions,
+) -> Result<((Table, TableMetadata), BTreeMap<String, String>), Error> {
     if options.catalog.is_some() && looks_like_a_path(table) && !table.contains('`') {
         let error = PortError::new(
             ErrorKind::Config,
@@ -86,10 +94,15 @@ pub async fn load(table: &str, options: &OpenOptions) -> Result<(Table, TableMet
     if names_a_path(table, options) {
         let mut options = options.anchored()?;
         options.opened_cache = options.cache.open(|| Ok(options.properties.clone()))?;
-        return options.wire(calve_catalog::open_path(table, &options.settings()).await?);
+        let opened = calve_catalog::open_path(table, &options.settings()).await?;
+        let properties = opened.properties.clone();
+        return Ok((options.wire(opened)?, properties));
     }
     let name = TableName::parse(table)?;
-    Catalog::connect(options).await?.load(&name).await
+    let catalog = Catalog::connect(options).await?;
+    let opened = catalog.catalog.open(&name).await?;
+    let properties = opened.properties.clone();
+    Ok((catalog.wire(&name, opened)?, properties))
 }
 
 fn looks_like_a_path(table: &str) -> bool {
@@ -138,7 +151,11 @@ impl Catalog {
 
     /// Opens a table, as [`load`] does.
     pub async fn load(&self, table: &TableName) -> Result<(Table, TableMetadata), Error> {
-        let (opened, metadata) = self.options.wire(self.catalog.open(table).await?)?;
+        self.wire(table, self.catalog.open(table).await?)
+    }
+
+    fn wire(&self, table: &TableName, opened: OpenedTable) -> Result<(Table, TableMetadata), Error> {
+        let (opened, metadata) = self.options.wire(opened)?;
         let siblings = crate::siblings::OtherTables { catalog: self.clone(), table: table.clone() };
         Ok((opened.with_siblings(Arc::new(siblings)), metadata))
     }
@@ -265,6 +282,12 @@ pub(crate) fn reader(opened: &OpenedTable) -> Result<Arc<dyn ManifestReader>, Po
         reader = reader.with_key_unwrapper(unwrapper);
     }
     Ok(Arc::new(reader))
+}
+
+/// The folder that a user wants swept. A relative one stays so, since it starts at the table's location.
+pub fn sweep_location(path: &str) -> Result<String, PortError> {
+    let location = Location::parse(path);
+    if location.scheme.is_empty() && location.is_relative() { Ok(path.to_owned()) } else { absolute(path) }
 }
 
 /// A user's `path`, absolute and without `..` if it is local.

@@ -146,8 +146,9 @@ impl PolicyFile {
             PortError::new(ErrorKind::Config, format!("{file}, line {line}"), message)
         };
         let stored: Stored = toml::from_str(text).map_err(|error| {
-            let (message, hint) = explain(error.message());
-            at(error.span().map_or(0, |span| span.start), &message).with_hint(hint)
+            let offset = error.span().map_or(0, |span| span.start);
+            let (message, hint) = pasted(text, offset).unwrap_or_else(|| explain(error.message()));
+            at(offset, &message).with_hint(hint)
         })?;
         // Tables would fall back to their own retention, which may keep less than the lost policy did.
         if stored.defaults.is_none() && stored.tables.is_empty() {
@@ -169,6 +170,36 @@ impl PolicyFile {
     pub fn patterns(&self) -> impl Iterator<Item = &TablePattern> {
         self.overrides.iter().map(|(pattern, _)| pattern)
     }
+}
+
+/// The message and the hint for the line at `offset`, if a chat or a word processor has left its marks there.
+fn pasted(text: &str, offset: usize) -> Option<(String, String)> {
+    let start = text.get(..offset)?.rfind('\n').map_or(0, |at| at + 1);
+    let line = text[start..].lines().next()?.trim_start_matches('\u{feff}');
+    if line.trim_start().starts_with("```") {
+        return Some(("a Markdown fence is no part of TOML".into(), "Remove the lines with ```.".into()));
+    }
+    let mut quote = None;
+    let outside_quotes = line.chars().filter(|c| {
+        let was_outside = quote.is_none();
+        if matches!(c, '"' | '\'') && quote.is_none_or(|open| open == *c) {
+            quote = was_outside.then_some(*c);
+        }
+        was_outside
+    });
+    outside_quotes.take_while(|c| *c != '#').find_map(|c| {
+        let (what, hint) = match c {
+            '\u{a0}' | '\u{202f}' => ("a no-break space", "Replace it with a plain space."),
+            '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => {
+                ("an invisible character", "Type the line again.")
+            }
+            '‘' | '’' | '“' | '”' | '„' => ("a curly quote", "Replace it with a straight quote."),
+            '\u{2010}'..='\u{2015}' | '\u{2212}' => ("a typographic dash", "Replace it with a hyphen."),
+            _ if c.is_whitespace() && !c.is_ascii() => ("an unusual space", "Replace it with a plain space."),
+            _ => return None,
+        };
+        Some((format!("the line has {what} (U+{:04X})", u32::from(c)), hint.to_owned()))
+    })
 }
 
 /// The message and the hint for a parser's `message`, which lists all known keys after an unknown one.
@@ -352,6 +383,10 @@ mod tests {
     fn mistakes_name_their_line() {
         for (text, start) in [
             ("[defaults]\n\nretain_last = 3", "p.toml, line 3: unknown key `retain_last`"),
+            ("```toml\n[defaults]\n```", "p.toml, line 1: a Markdown fence"),
+            ("[defaults]\nsweep\u{a0}= true", "p.toml, line 2: the line has a no-break space (U+00A0)"),
+            ("[defaults]\ngrace = “1h”", "p.toml, line 2: the line has a curly quote"),
+            ("[defaults]\nswepe = '\u{a0}' # “x”", "p.toml, line 2: unknown key `swepe`"),
             ("# lost\n", "p.toml: the policy is empty"),
             ("[default]", "p.toml, line 1: unknown key `default`"),
             ("#\n[tables.db.orders]\nskip = true", "p.toml, line 2: unknown key `orders`"),

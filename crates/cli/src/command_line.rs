@@ -56,8 +56,12 @@ fn without_secrets(mut error: Error, args: &[OsString]) -> Error {
     };
     if let Some(ContextValue::String(text)) = error.get(typed) {
         // A secret has no form of its own when a space or a missing --property has parted it from its key.
-        let is_stray = typed != ContextKind::InvalidValue && !text.starts_with('-');
-        if holds_secret(text) || is_stray && (has_settings || text.contains(['=', ':', '@'])) {
+        let may_be_secret = match typed {
+            ContextKind::InvalidValue => looks_random(text),
+            _ if text.starts_with('-') => !is_plain_flag(text),
+            _ => has_settings || !is_plain_word(text),
+        };
+        if holds_secret(text) || may_be_secret {
             let position = args.iter().position(|arg| *arg == **text);
             let shown = position.map_or(MASK.to_owned(), |position| format!("{MASK} (argument {position})"));
             error.insert(typed, ContextValue::String(shown));
@@ -70,4 +74,25 @@ fn without_secrets(mut error: Error, args: &[OsString]) -> Error {
         return Error::raw(error.kind(), redact(text.trim_start_matches("error: ")));
     }
     error
+}
+
+/// A word or a name in small letters, or a short number with its unit. A secret is rarely either.
+fn is_plain_word(text: &str) -> bool {
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let is_word = |part: &str| part.len() <= 16 && part.bytes().all(|byte| byte.is_ascii_lowercase());
+    match text.len() - unit.len() {
+        0 => text.len() <= 40 && text.split(['.', '_', '-', '/']).all(is_word),
+        digits => digits <= 4 && unit.len() <= 3 && unit.bytes().all(|byte| byte.is_ascii_alphabetic()),
+    }
+}
+
+fn is_plain_flag(text: &str) -> bool {
+    text.len() == 2 || is_plain_word(&text.replace("s3", "s"))
+}
+
+/// Whether `text` has a long run of letters and digits, as a key has and no age, size, time or id does.
+fn looks_random(text: &str) -> bool {
+    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '/' && c != '+').any(|run| {
+        run.len() >= 20 && run.contains(|c: char| c.is_ascii_digit()) && run.contains(char::is_alphabetic)
+    })
 }

@@ -126,7 +126,7 @@ class Azure(Store):
         return {f"{self.root}/{name}" for name in names}
 
     def put(self, location: str, body: bytes) -> None:
-        self._client.upload_blob(self._key(location), body)
+        self._client.upload_blob(self._key(location), body, overwrite=True)
 
 
 class Gcs(Store):

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use calve::Table;
 use calve::internal::secrets::redact;
 use calve_report::Syntax;
-use calve_report::internal::{Frontend, Messages, Session, Verbosity};
+use calve_report::internal::{Frontend, Messages, Session, Verbosity, printable};
 use pyo3::prelude::*;
 use tracing::Level;
 
@@ -43,11 +43,11 @@ struct Interpreter {
 
 impl Frontend for Interpreter {
     fn warn(&self, message: &str) {
-        log(Level::WARN, message);
+        log(Level::WARN, &printable(message));
     }
 
     fn detail(&self, message: &str) {
-        log(Level::INFO, &redact(message));
+        log(Level::INFO, &printable(&redact(message)));
     }
 
     fn adapt(&self, table: Table) -> Table {

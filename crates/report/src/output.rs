@@ -1,6 +1,7 @@
 //! A workflow's result, in both of its forms.
 
 use calve::internal::secrets::redact;
+use calve::internal::visible;
 use serde::Serialize;
 
 use crate::failure::{Exit, Failure};
@@ -75,13 +76,9 @@ impl Output {
 
     /// The object that `--json` prints.
     pub fn json(&self, warnings: &[String]) -> std::io::Result<String> {
-        let error = self.failure.as_ref().map(|failure| {
-            let ErrorText { message, hint } = ErrorText::new(failure, self.syntax);
-            ErrorText { message: redact(&message).into(), hint: hint.map(|hint| redact(&hint).into()) }
-        });
-        Ok(self
-            .report
-            .to_json(self.table.as_deref(), Ending { warnings, exit_code: self.exit() as u8, error })?)
+        let error = self.failure.as_ref().map(|failure| ErrorText::new(failure, self.syntax));
+        let ending = Ending { warnings, exit_code: self.exit() as u8, error };
+        Ok(visible::json(&self.report.to_json(self.table.as_deref(), ending)?).into_owned())
     }
 
     /// Why the run did not finish.
@@ -108,7 +105,8 @@ pub(crate) struct ErrorText {
 
 impl ErrorText {
     pub(crate) fn new(failure: &Failure, syntax: Syntax) -> Self {
-        Self { message: failure.message(syntax), hint: failure.hint(syntax) }
+        let masked = |text: String| redact(&text).into_owned();
+        Self { message: masked(failure.message(syntax)), hint: failure.hint(syntax).map(masked) }
     }
 }
 

@@ -169,7 +169,7 @@ fn of_refusal(refusal: &Refusal) -> Phrase {
             " shows whether the files are really gone."
         ],
         Refusal::EmptyInventory { .. } => {
-            "Its file_path column must hold whole paths, spelt like the table's location.".into()
+            "It must cover the table's bucket and folder. A list needs whole paths, spelt like the table's location.".into()
         }
         Refusal::PrefixMismatch { .. } => phrase![
             "If both name one store, add ",

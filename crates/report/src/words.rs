@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 
 use calve::Tally;
+use calve::internal::secrets::redact_paths;
+use calve::internal::visible::is_invisible;
 use indicatif::{BinaryBytes, HumanCount};
 
 /// `1 file`, or `1,200 files`.
@@ -26,14 +28,15 @@ pub(crate) fn time(time_ms: i64) -> String {
     time.map_or_else(|_| format!("{time_ms} ms after 1970"), |time| time.strftime("%F %T UTC").to_string())
 }
 
-/// Names come from tables, and must not steer the terminal.
+/// Names come from tables, and must neither steer the terminal nor show a path's credentials.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe =
-        |c: char| c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_unsafe) {
-        return text.into();
+    let text = redact_paths(text);
+    if !text.contains(is_invisible) {
+        return text;
     }
-    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| if is_invisible(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
 }
 
 /// A word that a shell takes as it is.

@@ -1,34 +1,10 @@
 //! A last row without a line break, which may be whole or may have been cut inside its last value.
 
-use std::io::{self, Read};
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::text::Text;
 use super::time::pattern;
-
-/// The text, and where it has ended so far.
-pub(super) struct Tail {
-    text: Text,
-    pub(super) bytes: u64,
-    pub(super) last: Option<u8>,
-}
-
-impl Tail {
-    pub(super) fn new(text: Text) -> Self {
-        Self { text, bytes: 0, last: None }
-    }
-}
-
-impl Read for Tail {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.text.read(buffer)?;
-        self.bytes += read as u64;
-        self.last = buffer[..read].last().copied().or(self.last);
-        Ok(read)
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ending {

@@ -7,9 +7,7 @@ use calve_core::ListedFile;
 use serde_json::{Map, Value};
 
 use super::text::Text;
-use super::{Columns, FORMAT, Problem, Rows, is_remark, listed_file};
-
-const LONGEST_LINE: u64 = 1 << 20;
+use super::{Columns, FORMAT, LONGEST_ROW, Problem, Rows, is_remark, listed_file};
 
 pub(super) struct JsonLines {
     reader: BufReader<Text>,
@@ -25,7 +23,12 @@ impl JsonLines {
 
     fn file(&mut self, line: &[u8]) -> Result<ListedFile, Problem> {
         let object: Map<_, _> = serde_json::from_slice(line).map_err(|error| {
-            Problem::new(format!("is not one whole JSON object (column {})", error.column()), FORMAT)
+            let words = error.to_string();
+            let cause = words.split(" at line ").next().unwrap_or_default();
+            Problem::new(
+                format!("is not one whole JSON object: {cause} at column {}", error.column()),
+                FORMAT,
+            )
         })?;
         let columns = Columns::find(object.keys())?;
         self.has_times |= columns.time.is_some();
@@ -49,7 +52,7 @@ impl Rows for JsonLines {
             if self
                 .reader
                 .by_ref()
-                .take(LONGEST_LINE)
+                .take(LONGEST_ROW)
                 .read_until(b'\n', &mut line)
                 .map_err(Problem::unreadable)?
                 == 0

@@ -1,7 +1,13 @@
 //! Reads an inventory of files, which stands in for a listing.
 
+mod cloud;
+mod csv_rows;
 mod ending;
 mod json_lines;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod records;
+mod source;
 mod table;
 mod text;
 mod time;
@@ -9,42 +15,126 @@ mod time;
 #[cfg(test)]
 mod tests;
 
-use std::fmt::Display;
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
 use std::io;
 use std::path::Path;
 
 use calve_core::{ListedFile, PortError};
+use calve_engine::Cancel;
 use calve_store::internal::text::NotText;
 
-/// The files in an inventory, read as they are needed. The first error ends them.
-///
-/// The inventory is CSV or JSON Lines, gzipped or not, with `file_path`, `last_modified` and optionally
-/// `size`. A time without a zone is UTC, a date alone means the end of that day, and a blank time is
-/// unknown. A date that can be read two ways, or a row that is cut short, is an error that names its line.
+use self::cloud::{Manifest, Parts};
+use self::source::Source;
+use self::text::{Content, Text};
+
+/// In bytes.
+const LONGEST_ROW: u64 = 1 << 20;
+
+/// [`Inventory::open`] without any storage properties.
 pub fn read_inventory(
     path: &Path,
 ) -> Result<impl Iterator<Item = Result<ListedFile, PortError>> + Send + use<>, PortError> {
-    let name = path.display().to_string();
-    let (head, text) = text::open(path).map_err(|problem| problem.in_file(&name))?;
+    Inventory::open(path, &BTreeMap::new(), &Cancel::default())
+}
+
+/// The files in an inventory, read as they are needed. The first error ends them.
+///
+/// ```no_run
+/// # async fn run(table: calve::Table, open: calve::OpenOptions) -> Result<(), calve::Error> {
+/// let manifest = "s3://reports/lake/daily/2024-06-21T01-00Z/manifest.json";
+/// let inventory = calve::Inventory::open(manifest, &open.properties, &calve::Cancel::default())?;
+/// let mut options = calve::OrphanOptions::default();
+/// options.inventory_complete_until_ms = inventory.complete_until_ms();
+/// table.orphans_in(&options, inventory).await?.apply().await?;
+/// # Ok(())
+/// # }
+/// ```
+pub struct Inventory {
+    /// Gone after the last file or the first error.
+    next_file: Option<NextFile>,
+    complete_until_ms: Option<i64>,
+}
+
+type NextFile = Box<dyn FnMut() -> Result<Option<ListedFile>, PortError> + Send>;
+
+impl Inventory {
+    /// Opens a file on disk, or in a bucket that the storage `properties` reach. This and the iterator block
+    /// while they download, until `cancel` is given.
+    ///
+    /// The file is the manifest of an inventory by S3, GCS or Azure, or a list with `file_path`, `last_modified`
+    /// and optionally `size`, in CSV, JSON Lines or Parquet. A time without a zone is UTC, a date alone means the
+    /// end of that day, and a blank time is unknown. A date that can be read two ways, a row that is cut short and
+    /// a part that is missing are errors.
+    pub fn open(
+        location: impl AsRef<Path>,
+        properties: &BTreeMap<String, String>,
+        cancel: &Cancel,
+    ) -> Result<Self, PortError> {
+        let source = Source::new(location.as_ref(), properties, cancel)?;
+        let name = source.name();
+        let named = |problem: Problem| problem.in_file(&name);
+        let mut rows: Box<dyn Rows> = match text::unpack(source.open()?).map_err(named)? {
+            Content::Parquet(file) => Box::new(records::ParquetList::new(file).map_err(named)?),
+            Content::Text(bytes) => match text::decode(bytes).map_err(named)? {
+                (head, text) if cloud::is_manifest(&head) => {
+                    return Ok(Self::of_parts(Manifest::read(text).map_err(named)?, source));
+                }
+                (head, text) => rows_of_text(&name, &head, text).map_err(named)?,
+            },
+        };
+        let next_file = move || rows.next_file().map_err(|problem| problem.in_file(&name));
+        Ok(Self { next_file: Some(Box::new(next_file)), complete_until_ms: None })
+    }
+
+    /// The time before which it has every file, if its manifest tells.
+    pub fn complete_until_ms(&self) -> Option<i64> {
+        self.complete_until_ms
+    }
+
+    fn of_parts(manifest: Manifest, source: Source) -> Self {
+        let complete_until_ms = manifest.complete_until_ms;
+        let mut parts = Parts::new(manifest, source);
+        Self { next_file: Some(Box::new(move || parts.next_file())), complete_until_ms }
+    }
+}
+
+impl Iterator for Inventory {
+    type Item = Result<ListedFile, PortError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            match self.next_file.as_mut()?() {
+                // Inventories of buckets include directory markers.
+                Ok(Some(file)) if file.path.ends_with('/') => {}
+                Ok(Some(file)) if file.bytes == 0 && file.path.ends_with("_$folder$") => {}
+                Ok(Some(file)) => return Some(Ok(file)),
+                end => {
+                    self.next_file = None;
+                    return end.transpose();
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Inventory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Inventory").finish_non_exhaustive()
+    }
+}
+
+fn rows_of_text(name: &str, head: &[u8], text: Text) -> Result<Box<dyn Rows>, Problem> {
     let mut marks = head.iter().filter(|byte| !byte.is_ascii_whitespace());
     if let (Some(b'['), Some(b'{')) = (marks.next(), marks.next()) {
         let hint = "Write one object a line, as `jq -c '.[]'` does.";
-        return Err(Problem::new("is a JSON array, not JSON Lines", hint).in_file(&name));
+        return Err(Problem::new("is a JSON array, not JSON Lines", hint));
     }
     let first_line = head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).find(|line| !is_remark(line));
-    let mut rows: Box<dyn Rows> = if first_line.is_some_and(|line| line.starts_with(b"{")) {
-        Box::new(json_lines::JsonLines::new(text))
-    } else {
-        Box::new(table::Table::new(&name, &head, text).map_err(|problem| problem.in_file(&name))?)
-    };
-    let mut has_failed = false;
-    let files = std::iter::from_fn(move || {
-        let next = if has_failed { None } else { rows.next_file().transpose() }?;
-        has_failed = next.is_err();
-        Some(next.map_err(|problem| problem.in_file(&name)))
-    });
-    // Inventories of buckets include directory markers.
-    Ok(files.filter(|file| !file.as_ref().is_ok_and(|file| file.path.ends_with('/'))))
+    if first_line.is_some_and(|line| line.starts_with(b"{")) {
+        return Ok(Box::new(json_lines::JsonLines::new(text)));
+    }
+    Ok(Box::new(table::Table::new(name, head, text)?))
 }
 
 trait Rows: Send {
@@ -57,7 +147,8 @@ struct Problem {
     hint: &'static str,
 }
 
-const FORMAT: &str = "Give CSV or JSON Lines in UTF-8, with file_path and last_modified for each file.";
+const FORMAT: &str = "Give the manifest.json of an inventory by S3, GCS or Azure, \
+                      or else CSV, JSON Lines or Parquet with file_path and last_modified for each file.";
 
 impl Problem {
     fn new(message: impl Display, hint: &'static str) -> Self {
@@ -76,6 +167,10 @@ impl Problem {
         Self { message: format!("line {line}: {}", self.message), ..self }
     }
 
+    fn on_row(self, row: u64) -> Self {
+        Self { message: format!("row {row}: {}", self.message), ..self }
+    }
+
     fn in_file(self, name: &str) -> PortError {
         PortError::invalid(name, self.message).with_hint(self.hint)
     }
@@ -90,10 +185,7 @@ struct Columns {
 
 impl Columns {
     fn find(names: impl Iterator<Item: AsRef<str>>) -> Result<Self, Problem> {
-        let plain = |name: &str| {
-            name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
-        };
-        let names: Vec<String> = names.map(|name| plain(name.as_ref())).collect();
+        let names: Vec<String> = names.map(|name| plain_name(name.as_ref())).collect();
         let find = |spellings: &[&str]| {
             let position = |spelling: &&str| names.iter().position(|name| name == spelling);
             match spellings.iter().find_map(position) {
@@ -117,6 +209,11 @@ impl Columns {
             size: find(&["size", "bytes", "sizebytes", "filesize", "filesizeinbytes", "length"])?,
         })
     }
+}
+
+/// A column's name without its letter case and punctuation.
+fn plain_name(name: &str) -> String {
+    name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }
 
 fn listed_file(path: &str, time: &str, size: &str) -> Result<ListedFile, Problem> {

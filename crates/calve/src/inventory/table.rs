@@ -1,11 +1,10 @@
 //! Inventories as CSV, with whatever separator.
 
-use std::io::{Chain, Read};
-
 use calve_core::ListedFile;
-use csv::{ByteRecord, Reader, ReaderBuilder};
+use csv::ByteRecord;
 
-use super::ending::{self, Ending, Tail};
+use super::csv_rows::CsvRows;
+use super::ending::{self, Ending};
 use super::text::Text;
 use super::{Columns, FORMAT, Problem, Rows, listed_file, quoted, unless_blank};
 
@@ -15,12 +14,11 @@ const ROWS_TO_HEADER: usize = 20;
 
 pub(super) struct Table {
     name: String,
-    reader: Reader<Chain<Tail, &'static [u8]>>,
+    rows: CsvRows,
     header: ByteRecord,
     columns: Columns,
     /// Whether the header shows that spaces after a path are only there for the looks.
     is_padded: bool,
-    row: ByteRecord,
     /// The last path and the last time that were read.
     above: (String, String),
 }
@@ -29,9 +27,8 @@ impl Table {
     pub(super) fn new(name: &str, head: &[u8], text: Text) -> Result<Self, Problem> {
         let mut lacks = "file_path";
         for separator in SEPARATORS {
-            let mut dialect = ReaderBuilder::new();
-            dialect.delimiter(separator).has_headers(false).flexible(true);
-            let rows = dialect.from_reader(head).into_byte_records().map_while(Result::ok);
+            let rows =
+                CsvRows::dialect(separator).from_reader(head).into_byte_records().map_while(Result::ok);
             for (index, header) in rows.take(ROWS_TO_HEADER).enumerate() {
                 let columns = Columns::find(header.iter().map(String::from_utf8_lossy))?;
                 let Some(path) = columns.path else { continue };
@@ -39,30 +36,21 @@ impl Table {
                     lacks = "last_modified";
                     continue;
                 }
-                let mut reader = dialect.from_reader(Tail::new(text).chain(&b"\n"[..]));
-                reader.byte_records().nth(index).transpose().map_err(unreadable)?;
-                let is_padded = header[path].ends_with(b" ");
-                let (row, above) = Default::default();
-                return Ok(Self { name: name.to_owned(), reader, header, columns, is_padded, row, above });
+                let mut rows = CsvRows::new(separator, text);
+                (0..=index).try_for_each(|_| rows.advance().map(drop))?;
+                let (is_padded, above) = (header[path].ends_with(b" "), Default::default());
+                return Ok(Self { name: name.to_owned(), rows, header, columns, is_padded, above });
             }
         }
         Err(Problem::new(format!("has no header with a column {lacks}"), FORMAT))
     }
 
-    /// Where the row starts. Its own position would be that of any blank lines before it, so this counts
-    /// back from its end, which is always after a line feed.
-    fn line(&self) -> u64 {
-        let inner = self.row.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
-        let is_unclosed = u64::from(self.row.as_slice().ends_with(b"\n"));
-        self.reader.position().line() + is_unclosed - inner - 1
-    }
-
     fn holds_no_file(&self) -> bool {
-        let is_comment = self.row.get(0).is_some_and(|cell| cell.starts_with(b"#") || cell == b"```");
+        let is_comment = self.rows.row.get(0).is_some_and(|cell| cell.starts_with(b"#") || cell == b"```");
         // A total, a row of units or a closing remark has no time and no folder, and is not the start of a path.
         let is_footer = match (self.cell(self.columns.path), self.cell(self.columns.time)) {
             (Ok(""), Ok(time)) => {
-                self.columns.path < Some(self.row.len()) && !time.contains(|c: char| c.is_ascii_digit())
+                self.columns.path < Some(self.rows.row.len()) && !time.contains(|c: char| c.is_ascii_digit())
             }
             (Ok(path), Ok("")) => !path.contains(['/', '\n']) && !self.above.0.starts_with(path),
             _ => false,
@@ -70,13 +58,14 @@ impl Table {
         // Files that were joined repeat their header.
         is_comment
             || is_footer
-            || self.row == self.header
-            || self.row.as_slice().iter().all(|byte| b" \t\x1a".contains(byte))
+            || self.rows.row == self.header
+            || self.rows.row.as_slice().iter().all(|byte| b" \t\x1a".contains(byte))
     }
 
     fn file(&self) -> Result<ListedFile, Problem> {
-        if self.row.iter().skip(self.header.len()).any(|cell| !cell.trim_ascii().is_empty()) {
-            let message = format!("has {} values, and the header has {}", self.row.len(), self.header.len());
+        if self.rows.row.iter().skip(self.header.len()).any(|cell| !cell.trim_ascii().is_empty()) {
+            let message =
+                format!("has {} values, and the header has {}", self.rows.row.len(), self.header.len());
             return Err(Problem::new(message, "Put quotes around a value that holds the separator."));
         }
         let path = self.cell(self.columns.path)?;
@@ -89,8 +78,9 @@ impl Table {
         // A separator at the end of the header starts no column.
         let width = self.header.len()
             - self.header.iter().rev().take_while(|name| name.trim_ascii().is_empty()).count();
-        if self.row.len() < width {
-            let message = format!("is cut short: it has {} of the header's {width} values", self.row.len());
+        if self.rows.row.len() < width {
+            let message =
+                format!("is cut short: it has {} of the header's {width} values", self.rows.row.len());
             return Err(Problem::new(
                 message,
                 "Write the list again. A value that is unknown still needs its separator.",
@@ -114,7 +104,7 @@ impl Table {
                 tracing::warn!(
                     "{}: line {} may be cut short, so its file stays; end the list with a line break",
                     self.name,
-                    self.line()
+                    self.rows.line()
                 );
             }
         }
@@ -123,15 +113,11 @@ impl Table {
 
     /// A size that lost digits cannot be told from a whole one, but it only adds to totals.
     fn ending(&self, path: &str, time: &str) -> Ending {
-        let tail = self.reader.get_ref().get_ref().0;
-        // Only a row that no line break of the file ends takes the one that was added.
-        let is_open = self.reader.position().byte() > tail.bytes;
-        let last = self.row.len().checked_sub(1);
+        let last = self.rows.row.len().checked_sub(1);
         match unless_blank(time) {
-            _ if !is_open => Ending::Whole,
-            // The added line break is inside the value if its quote was never closed.
-            _ if self.row.iter().next_back().is_some_and(|cell| cell.ends_with(b"\n")) => Ending::Cut,
-            _ if tail.last == Some(b'"') => Ending::Whole,
+            _ if !self.rows.is_open() => Ending::Whole,
+            _ if self.rows.ends_inside_quotes() => Ending::Cut,
+            _ if self.rows.ends_with_quote() => Ending::Whole,
             Some(_) if last == self.columns.path => ending::of_path(path, &self.above.0),
             Some(time) if last == self.columns.time => ending::of_time(time, &self.above.1),
             _ => Ending::Whole,
@@ -139,7 +125,7 @@ impl Table {
     }
 
     fn cell(&self, column: Option<usize>) -> Result<&str, Problem> {
-        let cell = column.and_then(|column| self.row.get(column)).unwrap_or_default();
+        let cell = column.and_then(|column| self.rows.row.get(column)).unwrap_or_default();
         let cell =
             str::from_utf8(cell).map_err(|_| Problem::new("is not UTF-8", "Save the list as CSV UTF-8."))?;
         // The parser sees no quotes that come after a space.
@@ -151,11 +137,11 @@ impl Table {
 
 impl Rows for Table {
     fn next_file(&mut self) -> Result<Option<ListedFile>, Problem> {
-        while self.reader.read_byte_record(&mut self.row).map_err(unreadable)? {
+        while self.rows.advance()? {
             if !self.holds_no_file() {
-                let file = self.file().map_err(|problem| problem.on_line(self.line()))?;
+                let file = self.file().map_err(|problem| problem.on_line(self.rows.line()))?;
                 self.above.0.clone_from(&file.path);
-                let time = self.columns.time.and_then(|column| self.row.get(column));
+                let time = self.columns.time.and_then(|column| self.rows.row.get(column));
                 if let Some(time) = time.filter(|_| file.modified_ms.is_some()) {
                     String::from_utf8_lossy(time).as_ref().clone_into(&mut self.above.1);
                 }
@@ -163,13 +149,5 @@ impl Rows for Table {
             }
         }
         Ok(None)
-    }
-}
-
-fn unreadable(error: csv::Error) -> Problem {
-    let message = error.to_string();
-    match error.into_kind() {
-        csv::ErrorKind::Io(error) => Problem::unreadable(error),
-        _ => Problem::new(message, FORMAT),
     }
 }

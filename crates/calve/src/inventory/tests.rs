@@ -5,7 +5,7 @@ use flate2::write::GzEncoder;
 use super::*;
 
 /// 2024-06-21T15:04:05Z.
-const TIME: i64 = 1_718_982_245_000;
+pub(super) const TIME: i64 = 1_718_982_245_000;
 const PLAIN: &str =
     "file_path,last_modified,size\ns3://b/é 1,2024-06-21T15:04:05Z,1234\n\"s3://b/a,%3A\",,\n";
 
@@ -15,7 +15,7 @@ fn read(content: impl AsRef<[u8]>) -> Result<Vec<ListedFile>, PortError> {
     read_inventory(file.path())?.collect()
 }
 
-fn gzip(content: &[u8]) -> Vec<u8> {
+pub(super) fn gzip(content: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(content).unwrap();
     encoder.finish().unwrap()
@@ -132,7 +132,7 @@ fn a_damaged_list_is_an_error_and_never_a_short_one() {
         (b"file_path,when\n", "has no header with a column last_modified"),
         (b"path,Path,mtime\n", "two columns"),
         (b"[\n {", "is a JSON array"),
-        (b"PAR1", "is a Parquet file"),
+        (b"ORC\n", "is an ORC file"),
         (b"path,mtime\n/a,b,2024-06-21", "line 2: has 3 values"),
         (b"path,mtime\n\"/a,\n/b,\n", "line 2: has a path with a line break"),
         (b"path,mtime,size\n/a,2024-06-21\n/b,,\n", "line 2: is cut short: it has 2 of the header's 3"),
@@ -206,4 +206,23 @@ fn no_cut_of_the_last_row_makes_a_file_look_older_or_names_another() {
             }
         }
     }
+}
+
+#[test]
+fn a_stray_quote_ends_the_reading_within_one_row_limit() {
+    /// Rows without end, which fail the test if far more than the limit is read.
+    struct Endless(u64);
+    impl io::Read for Endless {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            self.0 += buffer.len() as u64;
+            assert!(self.0 < 2 * LONGEST_ROW);
+            buffer.iter_mut().zip(b"/b,\n".iter().cycle()).for_each(|(byte, row)| *byte = *row);
+            Ok(buffer.len())
+        }
+    }
+    let head = b"path,mtime\n/a,\n\"/stray,\n";
+    let mut rows = rows_of_text("list", head, Box::new(io::Read::chain(&head[..], Endless(0)))).ok().unwrap();
+    assert!(rows.next_file().is_ok());
+    assert_eq!(rows.next_file().err().unwrap().message, "line 3: starts a row of more than 1 MiB");
+    assert_eq!(read(format!("path,mtime\n{}", "/a,\n".repeat(300_000))).unwrap().len(), 300_000);
 }

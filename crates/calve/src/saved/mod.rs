@@ -17,6 +17,7 @@
 //! # }
 //! ```
 
+mod edited;
 mod format;
 mod read;
 mod target;

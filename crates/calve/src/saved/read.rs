@@ -9,6 +9,7 @@ use calve_core::{Bounds, CallerSetting, Cutoff, ErrorKind, OrphanOptions, PortEr
 use calve_engine::ExpireOptions;
 use calve_store::internal::text::{self, NotText};
 
+use super::edited::Edited;
 use super::format::{self, Plan, StoredFlag, Time};
 use super::{Flag, Operation, SavedPlan, Target};
 
@@ -17,16 +18,17 @@ impl SavedPlan {
     pub fn read(path: &Path) -> Result<Self, PortError> {
         let name = path.display().to_string();
         let file = File::open(path).map_err(|error| unreadable(&name, &error))?;
-        let plan: Plan = serde_json::from_reader(BufReader::new(text::decode(file))).map_err(|error| {
-            if error.is_io() {
-                return unreadable(&name, &error.into());
-            }
-            PortError::invalid(&name, format!("not a usable plan: {error}")).with_setting_hint(
-                "Correct the file, or make it again with ",
-                CallerSetting::SavePlan,
-                ".",
-            )
-        })?;
+        let plan: Plan =
+            serde_json::from_reader(BufReader::new(Edited::new(text::decode(file)))).map_err(|error| {
+                if error.is_io() {
+                    return unreadable(&name, &error.into());
+                }
+                PortError::invalid(&name, format!("not a usable plan: {error}")).with_setting_hint(
+                    "Correct the file, or make it again with ",
+                    CallerSetting::SavePlan,
+                    ".",
+                )
+            })?;
 
         let table = plan.table;
         let mut bounds = Bounds::new(table.uuid.as_deref(), &table.location);

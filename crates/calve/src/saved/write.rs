@@ -4,8 +4,10 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use calve_core::{PortError, PrefixMismatch, SnapshotId, TableMetadata};
+use calve_core::{ErrorKind, PortError, PrefixMismatch, SnapshotId, TableMetadata};
 use calve_engine::{ExpiryPlan, Garbage, OrphanPlan};
+use calve_store::internal::secrets::redact_paths;
+use calve_store::internal::visible;
 use serde::Serialize;
 
 use super::format::{File, Id, Operation, Plan, Snapshot, StoredFlag, Table, Time, VERSION};
@@ -88,9 +90,17 @@ fn head(
 }
 
 fn save(path: &Path, plan: &Plan, garbage: &Garbage) -> Result<(), PortError> {
+    let name = path.display().to_string();
+    let head = serde_json::to_string_pretty(plan).map_err(|error| PortError::invalid(&name, error))?;
+    // With a mask in either, the plan would fit no table.
+    if redact_paths(&head) != head {
+        let message =
+            "the table's location or a path map holds a password or a signature, so no plan is saved";
+        return Err(PortError::new(ErrorKind::Refused, name, message)
+            .with_hint("Preview and apply without saving the plan."));
+    }
     write_atomically(path, |out| {
-        let head = serde_json::to_string_pretty(plan)?;
-        out.write_all(head.trim_end_matches('}').trim_end().as_bytes())?;
+        out.write_all(visible::json(&head).trim_end_matches('}').trim_end().as_bytes())?;
         list(out, "snapshots", plan.snapshots.iter().map(Ok))?;
         let files = garbage
             .files()
@@ -108,7 +118,7 @@ fn list(
     write!(out, ",\n  \"{key}\": [")?;
     for (index, item) in items.enumerate() {
         out.write_all(if index == 0 { b"\n    " } else { b",\n    " })?;
-        serde_json::to_writer(&mut *out, &item.map_err(io::Error::other)?)?;
+        out.write_all(visible::json(&serde_json::to_string(&item.map_err(io::Error::other)?)?).as_bytes())?;
     }
     out.write_all(b"\n  ]")
 }

@@ -6,7 +6,7 @@ use calve_engine::ExpireOptions;
 
 use super::grammar::{Call, Value};
 use super::{Procedure, Statement, bad};
-use crate::open::absolute;
+use crate::open::sweep_location;
 use crate::{Namespace, parse};
 
 const EXPIRE_SNAPSHOTS: &[&str] = &[
@@ -111,7 +111,7 @@ impl Statement {
             ("snapshot_ids", Expire(options)) => options.retention.snapshot_ids = it.snapshot_ids()?,
             ("clean_expired_metadata", Expire(options)) => options.clean_expired_metadata = it.boolean()?,
             ("older_than", Sweep(options)) => options.older_than = it.time()?,
-            ("location", Sweep(options)) => options.location = Some(absolute(it.text()?)?),
+            ("location", Sweep(options)) => options.location = Some(sweep_location(it.text()?)?),
             ("dry_run", _) => self.dry_run = it.boolean()?,
             ("equal_schemes", _) => self.paths.equal_schemes = it.pairs()?,
             ("equal_authorities", _) => self.paths.equal_authorities = it.pairs()?,

@@ -63,6 +63,8 @@ fn every_position_is_sparks() {
     );
     let Procedure::RemoveOrphanFiles(options) = &it.procedure else { panic!() };
     assert_eq!((options.location.as_deref(), options.seed_depth), (Some("s3://b/t/data"), Some(2)));
+    let relative = parse("CALL system.remove_orphan_files('t', location => 'data')").procedure;
+    assert!(matches!(relative, Procedure::RemoveOrphanFiles(it) if it.location.as_deref() == Some("data")));
     assert_eq!(options.prefix_mismatch, PrefixMismatch::Ignore);
     assert_eq!((it.dry_run, it.concurrency, it.most_rows), (true, Some(3), Some(20_000)));
     assert_eq!(it.paths.equal_schemes, [("a".into(), "c".into()), ("b".into(), "c".into())]);

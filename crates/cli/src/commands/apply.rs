@@ -56,7 +56,9 @@ impl Apply {
                 .with_hint(format!("If you trust them, add: {}", missing.join(" "))));
         }
         let watcher = session.watcher(self.list.list.as_deref())?;
-        let table = session.open(name, &open, self.consent.yes, &watcher).await?.within(saved.bounds);
+        let (table, properties) =
+            session.open_with_properties(name, &open, self.consent.yes, &watcher).await?;
+        let table = table.within(saved.bounds);
 
         let plan = match saved.operation {
             Operation::Expire(_) if self.file_list.is_some() => {
@@ -73,10 +75,8 @@ impl Apply {
             Operation::Sweep(mut options) => {
                 options.limits = self.limits.limits();
                 self.overrides.set_sweep(&mut options);
-                Plan::Orphans(match self.file_list.as_deref().map(calve::read_inventory).transpose()? {
-                    Some(inventory) => table.orphans_in(&options, inventory).await?,
-                    None => table.orphans(&options).await?,
-                })
+                let inventory = self.file_list.as_deref().map(|location| (location, &properties));
+                Plan::Orphans(session.orphans_of(&table, &options, inventory).await?)
             }
             _ => return Err(Failure::new(Exit::Usage, "this command cannot apply such a plan")),
         };

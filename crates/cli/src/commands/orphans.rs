@@ -24,7 +24,7 @@ pub(crate) struct Orphans {
     /// Accept a cutoff within the last 24 hours, which can take the files of a write in progress
     #[arg(long)]
     allow_recent: bool,
-    /// Sweep this folder instead of the table's whole location
+    /// Sweep this folder instead of the table's whole location. A relative one starts at that location
     #[arg(long, value_name = "PREFIX", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     location: Option<String>,
     /// Leave matching files and folders alone
@@ -33,7 +33,8 @@ pub(crate) struct Orphans {
     /// Find the folders N levels down, and list those in parallel [default: adaptive]
     #[arg(long, value_name = "N", conflicts_with = "file_list")]
     seed_depth: Option<u32>,
-    /// Read an inventory instead of listing: CSV or JSON Lines with file_path and last_modified
+    /// Read an inventory instead of listing, from disk or a bucket: the manifest.json that S3, GCS or Azure
+    /// delivers, or CSV, JSON Lines or Parquet with file_path and last_modified
     #[arg(long, value_name = "FILE")]
     file_list: Option<PathBuf>,
     /// Keep a Flink job's pending files while its newest bookmark is this young [default: 7d]

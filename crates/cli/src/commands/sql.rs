@@ -65,7 +65,7 @@ impl Sql {
             Procedure::RemoveOrphanFiles(mut options) => {
                 options.limits = self.limits.limits();
                 self.overrides.set_sweep(&mut options);
-                run.sweep(&options, most_rows).await
+                run.sweep(&options, most_rows, session).await
             }
             Procedure::RewriteManifests(mut options) => {
                 options.spec_id = options.spec_id.or(Some(current_spec_id));
@@ -111,8 +111,9 @@ impl Run {
         &self,
         options: &OrphanOptions,
         most_rows: usize,
+        session: &Session,
     ) -> Result<(PlanReport, ResultSet), Failure> {
-        let plan = self.table.orphans(options).await?;
+        let plan = session.orphans_of(&self.table, options, None).await?;
         let planned = plan.garbage().files().take(if self.yes { 0 } else { most_rows });
         let mut paths = planned.map(|file| file.map(|file| file.path)).collect::<Result<Vec<_>, _>>()?;
         let report = self.conclude(Plan::Orphans(plan)).await?;

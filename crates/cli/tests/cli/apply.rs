@@ -72,3 +72,20 @@ fn a_plan_holds_no_secret() {
     assert!(Run::of(&mut warehouse.command(&["apply", "plan"])).exits(2).stderr.contains("Give --catalog"));
     warehouse.run(&["apply", "plan", "--yes"]).exits(0);
 }
+
+#[test]
+fn any_line_of_a_list_can_be_struck_out() {
+    let table = Fixture::new("v2");
+    let path = table.scratch.path().join("plan");
+    table.run("expire orders --older-than 0s --save-plan plan").exits(0);
+    let whole = table.run("apply plan --json").exits(0).json();
+    let text = fs::read_to_string(&path).unwrap();
+    for start in [r#"    {"id""#, r#"    {"path""#] {
+        let items = Vec::from_iter(text.lines().filter(|line| line.starts_with(start)));
+        for struck in [&items[..1], &items[items.len() - 1..], &items] {
+            let lines = Vec::from_iter(text.lines().filter(|line| !struck.contains(line)));
+            fs::write(&path, lines.join("\n")).unwrap();
+            assert_ne!(table.run("apply plan --json").exits(0).json()["files"], whole["files"], "{struck:?}");
+        }
+    }
+}

@@ -113,7 +113,7 @@ fn h08_no_way_through_a_link_reaches_a_live_or_foreign_file() {
     )
     .unwrap();
 
-    for flag in ["--location orders/alias", "--location orders/out", "--file-list inventory.csv"] {
+    for flag in ["--location alias", "--location out", "--file-list inventory.csv"] {
         table.run(&format!("orphans orders --yes {flag}"));
         assert!(table.files() == before && table.root.join("out/victim").exists(), "{flag}");
     }
@@ -152,4 +152,47 @@ fn h08_a_live_file_that_is_a_link_refuses_the_sweep() {
     fs::rename(table.root.join(&live), table.root.join("data/target")).unwrap();
     std::os::unix::fs::symlink("target", table.root.join(&live)).unwrap();
     assert!(table.run("orphans orders --yes").exits(3).stderr.contains(&live));
+}
+
+#[test]
+fn a_relative_location_starts_at_the_tables_and_cannot_leave_it() {
+    let table = littered();
+    table.write("../data/beside.parquet", "x");
+    let before = table.files();
+    for location in ["data", "./data/", "data/./p=1", &format!("{}/data", table.location())] {
+        let sweep = table.run(&format!("orphans orders --json --location {location}")).exits(0).json();
+        assert!(sweep["location"].as_str().unwrap().starts_with(&format!("{}/data/", table.root.display())));
+        assert_eq!(sweep["funnel"]["orphaned"]["count"], 2, "{location}");
+    }
+    let beside = format!("--allow-root {}", table.root.parent().unwrap().display());
+    for location in ["..", "../data", "data/../../data"] {
+        let run = table.run(&format!("orphans orders --yes {beside} --location {location}"));
+        assert!(run.exits(2).stderr.contains("cannot hold `..`"));
+    }
+    assert!(
+        table.run("orphans orders --yes --location orders/data").exits(0).stderr.contains("holds no file")
+    );
+    assert_eq!(table.files(), before);
+
+    table.run("orphans orders --location metadata --save-plan plan").exits(0);
+    table.run("apply plan --yes").exits(0);
+    assert_eq!(Vec::from_iter(&before - &table.files()), ["metadata/failed.avro"]);
+    assert!(table.scratch.path().join("data/beside.parquet").exists());
+}
+
+#[cfg(unix)]
+#[test]
+fn invisible_characters_are_escaped_wherever_a_name_is_written() {
+    const FOLDER: &str = "data/\u{1b}\u{7f}\u{9b}\u{61c}\u{200f}\u{2028}\u{202e}\u{2066}";
+    let table = Fixture::new("v2");
+    table.write(&format!("{FOLDER}/a"), "x");
+    let run = table.run("orphans orders --json --list list --save-plan plan").exits(0);
+    let file = |name| fs::read_to_string(table.scratch.path().join(name)).unwrap();
+    for text in [&run.stdout, &file("list"), &file("plan"), &table.run("orphans orders").stdout] {
+        assert!(text.contains("202e") && !text.contains(|c| FOLDER[5..].contains(c)), "{text}");
+    }
+    assert!(run.json()["largest_folders"][0]["folder"].as_str().unwrap().contains(FOLDER));
+    assert_eq!(table.list()[0]["path"], format!("{}/{FOLDER}/a", table.root.display()));
+    table.run("apply plan --yes").exits(0);
+    assert!(!table.root.join(FOLDER).join("a").exists());
 }

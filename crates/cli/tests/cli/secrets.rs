@@ -36,6 +36,11 @@ fn a_setting_that_fails_or_is_mistyped_is_not_repeated() {
         "expire orders --property a=b any.name=hunter2",
         "expire orders --token=hunter2",
         "expire orders ann:hunter2",
+        "expire orders hunter2",
+        "hunter2",
+        "expire orders --hunter2",
+        "expire orders --older-than wJalrXUtnFEMI/K7MDENG/hunter2",
+        "expire eyJhbGciOiJub25lIn0.eyJzdWIiOiJhbm4ifQ.hunter2",
         "expire ann:hunter2@127.0.0.1:9/db",
         "expire db.t --catalog http://127.0.0.1:9 --property header.X-Key:hunter2=",
     ];
@@ -72,6 +77,8 @@ fn a_secret_in_the_place_of_another_argument_is_bad_usage() {
 fn a_stray_word_is_named_unless_it_may_be_a_secret() {
     let table = Fixture::new("v2");
     assert!(table.run("expire orders 7d").exits(2).stderr.contains("'7d'"));
+    assert!(table.run("expire orders db.sales").exits(2).stderr.contains("'db.sales'"));
+    assert!(table.run("expire orders --older-then 7d").exits(2).stderr.contains("'--older-than'"));
     assert!(table.run("expire orders token=a").exits(2).stderr.contains("'*** (argument 3)'"));
 }
 
@@ -85,4 +92,34 @@ fn a_partition_that_is_named_like_a_secret_is_an_ordinary_path() {
     table.run("orphans orders --save-plan plan").exits(0);
     let plan = std::fs::read_to_string(table.scratch.path().join("plan")).unwrap();
     assert!(plan.contains("data/token=abc/a.parquet"), "{plan}");
+}
+
+#[test]
+fn credentials_in_the_paths_that_a_table_records_are_not_shown() {
+    let commands =
+        ["expire --older-than 0s", "orphans", "verify", "usage", "audit", "merge-manifests", "resume"];
+    for recorded in ["s3://ann:hunter2@lake/t", "/lake/t?sv=1&sig=hunter2"] {
+        for key in ["/location", "/snapshots/0/manifest-list", "/statistics/0/statistics-path"] {
+            let table = Fixture::new("v2");
+            table.edit_metadata(|metadata| {
+                let path = metadata.pointer_mut(key).unwrap();
+                *path = path.as_str().unwrap().replace(&table.location(), recorded).into();
+            });
+            let maps = [
+                format!("--map-path={}=orders", table.location()),
+                format!("--map-path={recorded}=./orders"),
+            ];
+            let maps = maps.map(|map| map.replace("./orders", table.root.to_str().unwrap()));
+            for command in commands {
+                let line = Vec::from_iter(command.split(' ').chain(["orders", &maps[0], &maps[1]]));
+                shows_no_secret(&table, &line);
+            }
+            shows_no_secret(&table, &["verify", "orders"]);
+            let saving = ["expire", "orders", "--older-than=0s", &maps[0], &maps[1], "--list=list"];
+            shows_no_secret(&table, &saving).exits(0);
+            assert!(!format!("{:?}", table.list()).contains("hunter2"));
+            shows_no_secret(&table, &[&saving[..], &["--save-plan=plan"]].concat()).exits(3);
+            assert!(!table.scratch.path().join("plan").exists());
+        }
+    }
 }

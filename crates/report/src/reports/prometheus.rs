@@ -3,6 +3,8 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use calve::internal::visible::is_invisible;
+
 use super::maintain::MaintainedTable;
 use crate::failure::Exit;
 
@@ -53,8 +55,17 @@ impl Run<'_> {
     }
 }
 
+/// The format can only escape a line feed, so the value itself holds `\u202e` for any other invisible character.
 fn label(text: &str) -> String {
-    text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
+    let escape = |(at, c): (usize, char)| match c {
+        '\n' => r"\n".to_owned(),
+        '"' => r#"\""#.to_owned(),
+        // A name's own `\u` must not pass for such an escape.
+        '\\' if !text[at + 1..].starts_with('u') => r"\\".to_owned(),
+        _ if c == '\\' || is_invisible(c) => format!(r"\\u{:04x}", u32::from(c)),
+        _ => c.to_string(),
+    };
+    text.char_indices().map(escape).collect()
 }
 
 #[cfg(test)]
@@ -62,5 +73,11 @@ mod tests {
     #[test]
     fn a_name_cannot_leave_its_label() {
         assert_eq!(super::label("a\\\"} 1\nb"), r#"a\\\"} 1\nb"#);
+    }
+
+    #[test]
+    fn an_invisible_character_is_spelt_out_and_two_names_never_share_a_label() {
+        assert_eq!(super::label("é\r\u{1b}\u{9b}\u{202e}"), r"é\\u000d\\u001b\\u009b\\u202e");
+        assert_eq!(super::label(r"\u202e"), r"\\u005cu202e");
     }
 }

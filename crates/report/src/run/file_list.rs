@@ -5,7 +5,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use calve::internal::secrets::redact;
+use calve::internal::visible;
 use calve::{FileRef, Outcome};
+use serde::Serialize;
 
 use crate::failure::{Exit, Failure};
 use crate::fields::kind_name;
@@ -15,6 +18,16 @@ pub(crate) struct FileList {
     path: PathBuf,
     /// The first error ends the list, but not the deletes.
     writer: Mutex<io::Result<BufWriter<File>>>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    path: &'a str,
+    kind: &'a str,
+    bytes: u64,
+    outcome: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
 }
 
 impl FileList {
@@ -29,23 +42,10 @@ impl FileList {
             None => ("planned", None),
             Some(Outcome::Deleted) => ("deleted", None),
             Some(Outcome::Kept(reason)) => ("kept", Some(reason.to_string())),
-            Some(Outcome::Failed(error)) => ("failed", Some(error.message().to_owned())),
+            Some(Outcome::Failed(error)) => ("failed", Some(redact(error.message()).into_owned())),
         };
-        self.attempt(|out| {
-            out.write_all(br#"{"path":"#)?;
-            serde_json::to_writer(&mut *out, file.path)?;
-            write!(
-                out,
-                r#","kind":"{}","bytes":{},"outcome":"{outcome}""#,
-                kind_name(file.kind),
-                file.bytes
-            )?;
-            if let Some(reason) = reason {
-                out.write_all(br#","reason":"#)?;
-                serde_json::to_writer(&mut *out, &reason)?;
-            }
-            out.write_all(b"}\n")
-        });
+        let line = Line { path: file.path, kind: kind_name(file.kind), bytes: file.bytes, outcome, reason };
+        self.attempt(|out| writeln!(out, "{}", visible::json(&serde_json::to_string(&line)?)));
     }
 
     pub(crate) fn flush(&self) -> Result<(), Failure> {

@@ -1,11 +1,15 @@
 //! The workflows that make one plan for one table.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use calve::merge::MergeOptions;
 use calve::saved::{Flag, Target};
-use calve::{ExpireOptions, ExpiryPlan, OrphanOptions, PendingIntent, ResumeOptions, Table};
+use calve::{
+    ExpireOptions, ExpiryPlan, Inventory, Location, OrphanOptions, OrphanPlan, PendingIntent, ResumeOptions,
+    Table,
+};
 
 use super::access::TableAccess;
 use super::planned::{Plan, Planned};
@@ -80,14 +84,12 @@ impl Session {
         inventory: Option<&Path>,
         how: &PlanOptions,
     ) -> Result<Planned, Failure> {
-        let inventory = inventory.map(calve::read_inventory).transpose()?;
-        let (table, watcher) = self.open_to_plan(target, how).await?;
+        let (watcher, open) = (self.watcher(how.list.as_deref())?, target.access.open_options());
+        let (table, properties) =
+            self.open_with_properties(&target.name, &open, how.will_apply, &watcher).await?;
         let mut options = options.clone();
-        options.location = options.location.as_deref().map(calve::internal::absolute).transpose()?;
-        let plan = match inventory {
-            Some(inventory) => table.orphans_in(&options, inventory).await?,
-            None => table.orphans(&options).await?,
-        };
+        options.location = options.location.as_deref().map(calve::internal::sweep_location).transpose()?;
+        let plan = self.orphans_of(&table, &options, inventory.map(|it| (it, &properties))).await?;
         let mut saved = None;
         if let Some(path) = &how.save_plan {
             let way = Target::new(&target.name, &target.access.open_options())?;
@@ -95,6 +97,33 @@ impl Session {
             saved = Some(saved_as(path, &way, &Flag::of_sweep(plan.options()), &table));
         }
         Ok(Planned::new(&target.name, table, watcher, Plan::Orphans(plan)).saved_as(saved))
+    }
+
+    /// Plans to remove the orphans of an open table. An `inventory` comes with the properties that reach it.
+    pub async fn orphans_of(
+        &self,
+        table: &Table,
+        options: &OrphanOptions,
+        inventory: Option<(&Path, &BTreeMap<String, String>)>,
+    ) -> Result<OrphanPlan, Failure> {
+        let plan = match inventory {
+            Some((location, properties)) => {
+                let inventory = Inventory::open(location, properties, &self.cancel)?;
+                let mut options = options.clone();
+                options.inventory_complete_until_ms = inventory.complete_until_ms();
+                table.orphans_in(&options, inventory).await?
+            }
+            None => table.orphans(options).await?,
+        };
+        let is_relative = options.location.as_deref().is_some_and(|it| Location::parse(it).is_relative());
+        if is_relative && plan.funnel().listed().count == 0 {
+            self.messages.warn(phrase![
+                format!("{} holds no file; a relative ", plan.root()),
+                Setting::Name("location"),
+                " starts at the table's location"
+            ]);
+        }
+        Ok(plan)
     }
 
     /// Opens a table and plans to merge its manifests.

@@ -1,5 +1,6 @@
 //! What every workflow runs within, and the way to its table.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -40,11 +41,23 @@ impl Session {
         will_change: bool,
         watcher: &Arc<Watcher>,
     ) -> Result<Table, Failure> {
+        Ok(self.open_with_properties(name, options, will_change, watcher).await?.0)
+    }
+
+    /// Like [`open`](Self::open), and also returns the table's properties, which reach an inventory.
+    pub async fn open_with_properties(
+        &self,
+        name: &str,
+        options: &OpenOptions,
+        will_change: bool,
+        watcher: &Arc<Watcher>,
+    ) -> Result<(Table, BTreeMap<String, String>), Failure> {
         let frontend = &self.messages.frontend;
         frontend.start_progress("Opening the table", None);
         let mut options = options.clone();
         calve::internal::set_executors(&mut options, self.executors.clone());
-        let (table, metadata) = self.cancel.or(calve::load(name, &options)).await?;
+        let ((table, metadata), properties) =
+            self.cancel.or(calve::internal::load_with_properties(name, &options)).await?;
         let table = frontend.adapt(table);
         frontend.detail(&format!("loaded {}", metadata.file()));
         if let Some(refusal) = table.refusal().filter(|_| will_change) {
@@ -53,6 +66,7 @@ impl Session {
         if will_change && table.is_read_only() {
             return Err(Error::from(Refusal::ReadOnly).into());
         }
-        Ok(table.starting_from(metadata).with_observer(watcher.clone()).with_cancel(self.cancel.clone()))
+        let table = table.starting_from(metadata).with_observer(watcher.clone());
+        Ok((table.with_cancel(self.cancel.clone()), properties))
     }
 }
