@@ -202,3 +202,18 @@ def test_a_list_in_parquet(options, calve):
 
     planned = (json.loads(line)["path"] for line in (calve.home / "out").read_text().splitlines())
     assert set(planned) == {f"{fixture}/{name}" for name in lost[::3]}
+
+
+@pytest.mark.parametrize("server", WRITERS)
+def test_a_list_that_takes_several_requests(server, request, calve):
+    store, fixture = request.getfixturevalue(server), REPOSITORY / "fixtures/v2"
+    location = json.loads(fixture.with_suffix(".expected.json").read_text())["location"]
+    names = [*files(fixture), *(f"data/lost-{n}.parquet" for n in range(200))]
+    rows = [(f"{location}/{name}", OLD, "x" * 100_000) for name in names]
+    large, empty = store.new_location(), store.new_location()
+    store.put(large, text([("file_path", "last_modified", "notes"), *rows]))
+    store.put(empty, b"")
+    target = [fixture, f"--map-path={location}={fixture}", *properties(store.properties)]
+
+    assert calve("orphans", *target, f"--file-list={large}").file_count == 200
+    assert "has no header" in calve("orphans", *target, f"--file-list={empty}", exits=1).stderr

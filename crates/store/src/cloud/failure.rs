@@ -95,6 +95,10 @@ impl Failure {
         self.rejection().is_some_and(|it| matches!(it.kind(), ErrorKind::Denied | ErrorKind::Other))
     }
 
+    pub(super) fn is_out_of_range(&self) -> bool {
+        self.rejection().is_some_and(|it| it.status == Some(416))
+    }
+
     pub(super) fn is_unreachable(&self) -> bool {
         matches!(self.cause, Cause::Unanswered(HttpErrorKind::Connect | HttpErrorKind::Timeout, _))
     }

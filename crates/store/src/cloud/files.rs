@@ -7,6 +7,7 @@ use calve_core::{CallerSetting, ErrorKind, Location, PortError, Versioning};
 use http::{HeaderValue, Method};
 
 use super::failure::Failure;
+use super::ranges::ranges;
 use super::request::Request;
 use super::{Cloud, deletes, key, send};
 use crate::remote::{Created, Listing, PageRequest, Remote};
@@ -20,6 +21,10 @@ impl<C: Cloud> Remote for C {
             Ok(_) => Err(PortError::new(ErrorKind::Other, path, "the store's reply gives no length")),
             Err(failure) => Err(unless_respelt(self, path, of_file(self, &failure, path).await).await),
         }
+    }
+
+    async fn download(&self, path: &str) -> Result<std::fs::File, PortError> {
+        crate::download::spool(path, ranges(self, path)).await
     }
 
     async fn exists(&self, path: &str) -> Result<bool, PortError> {
@@ -74,7 +79,11 @@ impl<C: Cloud> Remote for C {
     }
 }
 
-fn reading<'a>(cloud: &impl Cloud, method: Method, path: &'a str) -> Result<Request<'a>, PortError> {
+pub(super) fn reading<'a>(
+    cloud: &impl Cloud,
+    method: Method,
+    path: &'a str,
+) -> Result<Request<'a>, PortError> {
     Ok(Request::of_key(method, key(path)?).headers(&cloud.bucket().read_headers))
 }
 
@@ -92,7 +101,7 @@ async fn put(cloud: &impl Cloud, request: Request<'_>) -> Result<(), Failure> {
 ///
 /// S3 answers 403 for a missing key, unless the caller may list the whole bucket. Only a listing that succeeds
 /// and lacks the key tells that from a real denial.
-async fn of_file(cloud: &impl Cloud, failure: &Failure, path: &str) -> PortError {
+pub(super) async fn of_file(cloud: &impl Cloud, failure: &Failure, path: &str) -> PortError {
     if failure.may_hide_missing_key() {
         match is_listed(cloud, path).await {
             Ok(false) => return PortError::not_found(path),

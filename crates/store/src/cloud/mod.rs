@@ -10,6 +10,7 @@ mod files;
 #[cfg(feature = "gcs")]
 pub(crate) mod gcs;
 mod page;
+mod ranges;
 mod request;
 #[cfg(feature = "aws")]
 pub(crate) mod s3;
