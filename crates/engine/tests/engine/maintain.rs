@@ -192,17 +192,15 @@ fn h36_a_policy_can_ignore_a_table_that_never_loads() {
 }
 
 #[test]
-fn deletes_that_never_work_are_waited_for_once_for_all_tables() {
+fn a_store_that_stays_busy_is_waited_for_once_for_all_tables() {
     let fakes = [(); 3].map(|()| overwritten().0);
-    let table = |at: usize| {
-        let busy = |call: &Call| matches!(call, Call::Delete(_)).then_some(Fault::Fail(ErrorKind::Throttled));
-        wire(&fakes[at]).with_deleter(Arc::new(fakes[at].with_faults(busy)))
-    };
-    // Only the first table's clock times the retries.
-    let started_ms = calve_core::Clock::now_ms(&fakes[0]);
+    let busy = |call: &Call| matches!(call, Call::ReadList(_)).then_some(Fault::Fail(ErrorKind::Throttled));
+    let table = |at: usize| wire(&fakes[at].with_faults(busy));
+    let time_ms = || fakes.iter().map(calve_core::Clock::now_ms).sum::<i64>();
+    let started_ms = time_ms();
 
     let reports = run([("db.a", table(0)), ("db.b", table(1)), ("db.c", table(2))], |_| {});
 
-    assert!(reports.iter().all(|report| report.deletions.failed.count > 0), "{reports:?}");
-    assert!((75_000..120_000).contains(&(calve_core::Clock::now_ms(&fakes[0]) - started_ms)));
+    assert!(reports.iter().all(|report| !report.errors.is_empty()), "{reports:?}");
+    assert!((75_000..120_000).contains(&(time_ms() - started_ms)), "{}", time_ms() - started_ms);
 }

@@ -46,7 +46,8 @@ impl Inspection<'_> {
                 FilesBySnapshots::new(&self.0.runtime.rules, pass),
             );
             let can_list = match self.list_own_folders(lister, metadata, &mut listing).await {
-                Err(error) if error.kind() == ErrorKind::Denied => {
+                // A service that maintains its tables itself may list for nobody. Elsewhere, a right is missing.
+                Err(error) if error.kind() == ErrorKind::Denied && self.0.refusal.is_some() => {
                     tracing::warn!("asking for each file by itself, and checking no sizes: {error}");
                     false
                 }
