@@ -192,15 +192,27 @@ fn h36_a_policy_can_ignore_a_table_that_never_loads() {
 }
 
 #[test]
-fn a_store_that_stays_busy_is_waited_for_once_for_all_tables() {
-    let fakes = [(); 3].map(|()| overwritten().0);
-    let busy = |call: &Call| matches!(call, Call::ReadList(_)).then_some(Fault::Fail(ErrorKind::Throttled));
-    let table = |at: usize| wire(&fakes[at].with_faults(busy));
+fn deletes_that_never_work_are_waited_for_once_for_all_tables() {
+    let fakes = [1, 2, 3].map(|n| {
+        let (fake, name) = (FakeTable::new(), format!("old{n}"));
+        fake.set_uuid(&format!("00000000-0000-4000-8000-00000000010{n}"));
+        // All fakes have one location, so each must use up the names of files that the others have.
+        for _ in 0..n * 5 {
+            let id = fake.write(Write::main().add("x"));
+            fake.remove_ref("main");
+            fake.remove_snapshot(id);
+        }
+        fake.write(Write::main().add(&name));
+        fake.write(Write::main().remove(&name));
+        fake
+    });
+    let busy = |call: &Call| matches!(call, Call::Delete(_)).then_some(Fault::Fail(ErrorKind::Throttled));
+    let table = |at: usize| wire(&fakes[at]).with_deleter(Arc::new(fakes[at].with_faults(busy)));
     let time_ms = || fakes.iter().map(calve_core::Clock::now_ms).sum::<i64>();
     let started_ms = time_ms();
 
     let reports = run([("db.a", table(0)), ("db.b", table(1)), ("db.c", table(2))], |_| {});
 
-    assert!(reports.iter().all(|report| !report.errors.is_empty()), "{reports:?}");
+    assert!(reports.iter().all(|report| report.deletions.failed.count > 0), "{reports:?}");
     assert!((75_000..120_000).contains(&(time_ms() - started_ms)), "{}", time_ms() - started_ms);
 }
