@@ -14,6 +14,7 @@ use crate::reports::plan::{PlanReport, Saved, Workflow};
 use crate::reports::resume::{AbandonPreview, AbandonResult, ResumePreview, ResumeResult};
 
 /// The plan of any workflow that changes one table.
+#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Plan {
     /// To expire snapshots.
     Expiry(ExpiryPlan),
