@@ -185,10 +185,10 @@ impl<'a> OtherTables<'a> {
             }
             let homes = [found.location().to_owned(), found.data_folder()]
                 .map(|home| self.scope.rules.map.resolve(&home).into_owned());
-            // A dropped table's claim on this one's folders has lapsed. Its own nested folders are still skipped.
-            let is_around = |home: &str| self.scope.rules.relative_to(&self.scope.root, home).is_some();
-            let homes = Vec::from_iter(homes.iter().filter(|home| !is_ignored || !is_around(home)));
-            homes.into_iter().for_each(|home| self.skip(home));
+            // A dropped table that had this location has no claim left. One that was nested is still skipped.
+            if !is_ignored || self.scope.rules.relative_to(&self.scope.root, &homes[0]).is_none() {
+                homes.iter().for_each(|home| self.skip(home));
+            }
             if !self.nested.contains("") {
                 return Ok(());
             }

@@ -248,7 +248,7 @@ fn h14_a_read_that_fails_or_is_cut_short_changes_nothing() {
 fn a_short_expired_list_warns_and_an_emptied_one_refuses() {
     let cut = |fake: &FakeTable, id| {
         let list = Call::ReadList(format!("s3://bucket/table/metadata/snap-{id}.avro"));
-        on_call(fake, move |call| *call == list, 1, |_| Some(Fault::Truncate))
+        on_call(fake, move |call| *call == list, usize::MAX, |_| Some(Fault::Truncate))
     };
     let (fake, first, second) = overwritten();
     fake.write(Write::main());

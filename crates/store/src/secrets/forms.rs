@@ -24,7 +24,7 @@ static SETTING: LazyLock<Regex> = LazyLock::new(|| {
         (?P<start> (?: ^ | [\s?&;,='"`(\[{] )
             (?: sig | header\.[\w-]+ | [\w.-]*
                 (?: token | sas-token\.[\w.-]+ | secret[\w.-]* | password | passwd | pwd | credentials? | signature
-                  | (?: access | account | api | credentials | private | sse ) [._-]? key ) )
+                  | (?: access | account | api | credentials | (?: en | de )cryption | private | sse ) [._-]? key ) )
             = )
         (?P<secret> '[^']+' | "[^"]+" | [^\s>'"`] (?: \S* [^\s:,.'"`)] )? )"#,
     )

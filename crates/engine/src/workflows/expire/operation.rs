@@ -1,6 +1,6 @@
 //! An expiry, as the commit loop sees it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use async_trait::async_trait;
 use calve_core::{Change, Intent, Properties, Removal, Selection};
@@ -54,8 +54,10 @@ impl Operation for Expiry<'_> {
         }
         // A collector without a journal learns of the grace period from the table itself.
         let known_ms = base.properties().grace_until_ms().unwrap_or(0).max(self.intent.created_ms);
-        // Another run may have died before it could record its own. One that has not committed may yet give up.
-        let holding = plan.state.cleanups.usable().filter(|it| it.expired(&base).next().is_some());
+        // Another run may have died before it could record its own. One that holds no file yet may still give up.
+        let removed: HashSet<_> = removal.snapshot_ids.iter().copied().collect();
+        let is_gone = |id| removed.contains(&id) || !base.contains(id);
+        let holding = plan.state.cleanups.usable().filter(|it| it.snapshot_ids().any(is_gone));
         let own_ms = if removal.snapshot_ids.is_empty() { 0 } else { self.intent.deadline_ms };
         let deadline_ms = holding.map(|it| it.deadline_ms).fold(own_ms, i64::max);
         let grace =

@@ -96,7 +96,9 @@ fn h14_a_truncated_or_corrupt_file_is_damage_but_a_denied_read_is_an_error() {
         };
         block_on(wire(&on_call(&fake, when, usize::MAX, move |_| Some(fault))).verify())
     };
-    let short = Fault::Unreadable("truncated: it has 1 live entries, but its manifest list counts 2".into());
+    let short = Fault::Unreadable(
+        "truncated: it has 1 live entries, but its manifest list counts 2, and it has 49 of 50 bytes".into(),
+    );
     assert_eq!(faults(&failing(false, calve_fake::Fault::Truncate).unwrap()), [(short, vec![id])]);
     let total = Fault::WrongTotal { total: "total-data-files", recorded: 2, found: 0 };
     assert_eq!(faults(&failing(true, calve_fake::Fault::Truncate).unwrap()), [(total, vec![id])]);
@@ -135,9 +137,15 @@ fn h05_a_data_file_that_is_live_twice_is_found_under_any_spelling() {
 }
 
 #[test]
-fn a_wrong_count_is_damage_and_a_wrong_manifest_length_is_not() {
-    let (found, id) = with_rows(|rows| rows[0].live_files_count = Some(1));
-    assert_eq!(faults(&found), [(Fault::WrongCount { recorded: 1, found: 2 }, vec![id])]);
+fn h41_a_wrong_count_and_a_wrong_manifest_length_are_only_notes() {
+    let miscounted = [
+        (1, with_rows(|rows| rows[0].live_files_count = Some(1))),
+        (3, with_rows(|rows| rows[0].live_files_count = Some(3))),
+    ];
+    for (recorded, (found, _)) in miscounted {
+        assert!(found.is_whole() && found.damaged.is_empty());
+        assert_eq!(found.notes[0].fault, Fault::WrongCount { recorded, found: 2 });
+    }
 
     let (found, _) = with_rows(|rows| rows[0].length = 9);
     assert!(found.is_whole() && found.damaged.is_empty());
