@@ -78,7 +78,7 @@ pub async fn load(table: &str, options: &OpenOptions) -> Result<(Table, TableMet
     Ok(load_with_properties(table, options).await?.0)
 }
 
-/// Like [`load`], and also returns the table's merged properties, which may hold secrets.
+/// Like [`load`], and also returns the properties that reach files beyond the table. They may hold secrets.
 pub async fn load_with_properties(
     table: &str,
     options: &OpenOptions,
@@ -95,13 +95,13 @@ pub async fn load_with_properties(
         let mut options = options.anchored()?;
         options.opened_cache = options.cache.open(|| Ok(options.properties.clone()))?;
         let opened = calve_catalog::open_path(table, &options.settings()).await?;
-        let properties = opened.properties.clone();
+        let properties = calve_store::internal::own_properties(&opened.storage, &opened.properties);
         return Ok((options.wire(opened)?, properties));
     }
     let name = TableName::parse(table)?;
     let catalog = Catalog::connect(options).await?;
     let opened = catalog.catalog.open(&name).await?;
-    let properties = opened.properties.clone();
+    let properties = calve_store::internal::own_properties(&opened.storage, &opened.properties);
     Ok((catalog.wire(&name, opened)?, properties))
 }
 

@@ -1,7 +1,7 @@
 //! What only calve's own crates use. It may change in any release.
 
 pub use crate::cache::FolderCache;
-pub use crate::download::download;
+pub use crate::download::{download, own_properties};
 pub use crate::handover::{hand_over, take_over};
 pub use crate::listing::is_in_table_bucket;
 pub use crate::properties::{STORAGE_PROPERTIES, is_storage_property};

@@ -44,7 +44,7 @@ impl Session {
         Ok(self.open_with_properties(name, options, will_change, watcher).await?.0)
     }
 
-    /// Like [`open`](Self::open), and also returns the table's properties, which reach an inventory.
+    /// Like [`open`](Self::open), and also returns the properties that reach an inventory.
     pub async fn open_with_properties(
         &self,
         name: &str,
