@@ -56,8 +56,9 @@ impl Session {
         frontend.start_progress("Opening the table", None);
         let mut options = options.clone();
         calve::internal::set_executors(&mut options, self.executors.clone());
-        let ((table, metadata), properties) =
-            self.cancel.or(calve::internal::load_with_properties(name, &options)).await?;
+        // Boxed, or the futures of its callers nest too deeply for the compiler.
+        let loading = Box::pin(calve::internal::load_with_properties(name, &options));
+        let ((table, metadata), properties) = self.cancel.or(loading).await?;
         let table = frontend.adapt(table);
         frontend.detail(&format!("loaded {}", metadata.file()));
         if let Some(refusal) = table.refusal().filter(|_| will_change) {
