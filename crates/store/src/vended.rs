@@ -8,7 +8,7 @@ use calve_core::{Location, PortError};
 
 use crate::remote::Kind;
 
-/// The start of each property that says who is asking.
+/// The properties that say who is asking.
 const IDENTITIES: &[&str] = &[
     "adls.account-key",
     "adls.auth.shared-key.account.key",
@@ -65,8 +65,7 @@ impl Grant {
 
 /// Whether a store that is given `properties` does without the host's own credentials.
 pub fn has_identity(properties: &BTreeMap<String, String>) -> bool {
-    let says_who =
-        |name: &str| IDENTITIES.iter().any(|it| name.starts_with(it)) && !name.contains("expires-at");
+    let says_who = |name: &str| IDENTITIES.contains(&name) || name.starts_with("adls.sas-token.");
     properties.iter().any(|(name, value)| says_who(name) && !value.trim().is_empty())
 }
 

@@ -146,6 +146,13 @@ impl ListingScope {
             .filter(|relative| !relative.is_empty() && !path.ends_with('/'))
     }
 
+    /// Whether a listing of the root could hold the resolved `path`. In a bucket, `db//t` is not `db/t`.
+    pub fn could_list(&self, path: &str) -> bool {
+        let (path, root) = (Location::parse(path), Location::parse(&self.root));
+        let is_file_system = path.is_local() || path.scheme.ends_with("hdfs");
+        is_file_system || path.path.strip_prefix(root.path).is_some_and(|rest| rest.starts_with('/'))
+    }
+
     /// The class of the file at `path`, whose [relative](Self::relative) path is `relative`.
     pub fn class(&self, path: &str, relative: &str, modified_ms: Option<i64>) -> ListedFileClass {
         // Some stores and inventories write 1970 for "unknown".

@@ -319,6 +319,15 @@ fn an_inventory_may_lack_the_files_of_snapshots_from_after_it_began() {
 }
 
 #[test]
+fn an_inventory_row_with_a_doubled_slash_before_the_table_is_another_folder() {
+    let fake = littered(&["data/orphan"]);
+    let mut rows = inventory(&fake, str::to_owned);
+    let neighbour = inventory(&fake, |path| path.replace("s3://bucket/", "s3://bucket//"));
+    rows.extend(neighbour.into_iter().filter(|file| file.path.ends_with("orphan")));
+    assert_eq!(paths(&fake, plan_from(&fake, rows).unwrap().garbage()), [at("data/orphan")].into());
+}
+
+#[test]
 fn a_busy_table_is_not_refused() {
     let fake = littered(&["data/orphan"]);
     let rows = inventory(&fake, str::to_owned);

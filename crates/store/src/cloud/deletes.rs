@@ -10,7 +10,7 @@ use http::Method;
 
 use super::failure::Failure;
 use super::request::Request;
-use super::{Cloud, key, raw_key, send};
+use super::{Cloud, files, key, raw_key, send};
 use crate::remote::{PageRequest, Remote};
 
 /// Deletes the paths that the store can name, with one outcome for each path.
@@ -86,8 +86,17 @@ async fn has_nameless_folder(cloud: &impl Cloud, folder: &str) -> Result<bool, P
 
 /// Deletes with a request for each path.
 pub(super) async fn singly(cloud: &impl Cloud, paths: &[&str]) -> Vec<Result<(), PortError>> {
-    let delete =
-        |path| async move { send(cloud, &Request::of_key(Method::DELETE, raw_key(path))).await.map(drop) };
+    let delete = |path| async move {
+        let reply = send(cloud, &Request::of_key(Method::DELETE, raw_key(path))).await?;
+        // A proxy's login page must not pass for a delete.
+        if reply.header("content-type").is_some_and(|it| it.starts_with("text/html"))
+            && !reply.body.is_empty()
+        {
+            let unconfirmed = PortError::new(ErrorKind::Other, "", "the store answered a delete with a page");
+            return Err(Failure::unusable(unconfirmed));
+        }
+        Ok(())
+    };
     for_each(cloud, paths, delete).await
 }
 
@@ -108,7 +117,10 @@ where
             return Err(not_tried(path, error));
         }
         let Err(failure) = call(path).await else { return Ok(()) };
-        let error = failure.of_file(path);
+        let error = match failure.is_bare_not_found() {
+            true => files::of_file(cloud, &failure, path).await,
+            false => failure.of_file(path),
+        };
         if error.kind() == ErrorKind::Throttled || failure.is_unreachable() {
             trouble.get_or_init(|| error.clone());
         }

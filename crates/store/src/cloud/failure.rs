@@ -35,9 +35,11 @@ pub(super) struct Rejection {
 
 impl Failure {
     /// A request that could not be addressed or signed.
-    pub(super) fn unsent(error: &PortError, credentials_hint: &str) -> Self {
-        let named =
-            PortError::new(error.kind(), "", error).with_hint(error.hint().unwrap_or(credentials_hint));
+    pub(super) fn unsent(error: &PortError, has_had_credentials: bool, credentials_hint: &str) -> Self {
+        // A source that gave credentials before is more likely down than unwilling.
+        let is_outage = has_had_credentials && error.kind() == ErrorKind::Denied;
+        let kind = if is_outage { ErrorKind::Transient } else { error.kind() };
+        let named = PortError::new(kind, "", error).with_hint(error.hint().unwrap_or(credentials_hint));
         Self { cause: Cause::Local(named.into()), in_doubt: false }
     }
 
@@ -78,6 +80,11 @@ impl Failure {
     /// Whether the store denied this request, as opposed to the credentials.
     pub(super) fn may_hide_missing_key(&self) -> bool {
         self.rejection().is_some_and(|it| it.status == Some(403) && matches!(&*it.code, "AccessDenied" | ""))
+    }
+
+    /// Whether the answer is a 404 that names no cause, as a gateway gives for a route that it lacks.
+    pub(super) fn is_bare_not_found(&self) -> bool {
+        self.rejection().is_some_and(|it| it.status == Some(404) && it.code.is_empty())
     }
 
     /// Whether the store lacks a feature that the request uses, so that it took no effect.
@@ -166,7 +173,6 @@ impl Rejection {
 
     pub(super) fn is_missing_key(&self) -> bool {
         matches!(self.code.as_str(), "NoSuchKey" | "BlobNotFound" | "PathNotFound")
-            || self.code.is_empty() && self.status == Some(404)
     }
 
     /// Never [`ErrorKind::NotFound`].

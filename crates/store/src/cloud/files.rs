@@ -99,10 +99,10 @@ async fn put(cloud: &impl Cloud, request: Request<'_>) -> Result<(), Failure> {
 
 /// The error for a failed read.
 ///
-/// S3 answers 403 for a missing key, unless the caller may list the whole bucket. Only a listing that succeeds
-/// and lacks the key tells that from a real denial.
+/// S3 answers 403 for a missing key, unless the caller may list the whole bucket, and a bare 404 may be a
+/// gateway's. Only a listing that succeeds and lacks the key shows that it is missing.
 pub(super) async fn of_file(cloud: &impl Cloud, failure: &Failure, path: &str) -> PortError {
-    if failure.may_hide_missing_key() {
+    if failure.may_hide_missing_key() || failure.is_bare_not_found() {
         match is_listed(cloud, path).await {
             Ok(false) => return PortError::not_found(path),
             Err(error) if error.is_retryable() => return error,

@@ -181,9 +181,12 @@ impl Cloud for Gcs {
         })
     }
 
-    /// The reply to a delete does not tell, so the bucket is asked once.
+    /// The reply to a delete does not tell, so the bucket is asked until it answers.
     async fn has_kept_deleted(&self) -> bool {
-        let ask = async || self.ask_versioning(&self.name).await == Ok(Versioning::On);
-        *self.is_versioned.get_or_init(ask).await
+        let ask = async || match self.ask_versioning(&self.name).await {
+            Err(error) if error.is_retryable() => Err(error),
+            answer => Ok(answer == Ok(Versioning::On)),
+        };
+        self.is_versioned.get_or_try_init(ask).await == Ok(&true)
     }
 }

@@ -24,6 +24,7 @@ mod xml;
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -92,6 +93,7 @@ struct Bucket {
     keeps_empty_segments: AtomicBool,
     /// The server's words, once it has turned down a conditional write as not implemented.
     lacks_conditions: OnceLock<String>,
+    has_had_credentials: AtomicBool,
 }
 
 impl Bucket {
@@ -104,6 +106,7 @@ impl Bucket {
             delete_slots: Semaphore::new(SINGLE_DELETES_IN_FLIGHT),
             keeps_empty_segments: AtomicBool::new(false),
             lacks_conditions: OnceLock::new(),
+            has_had_credentials: AtomicBool::new(false),
         })
     }
 }
@@ -111,9 +114,11 @@ impl Bucket {
 /// The successful reply to `request`. The retry policy is above the clients, which add none of their own.
 async fn send<C: Cloud>(cloud: &C, request: &Request<'_>) -> Result<Reply, Failure> {
     let attempt = async || {
-        let signed = cloud.prepare(request).await;
-        exchange(&cloud.bucket().http, signed.map_err(|error| Failure::unsent(&error, C::CREDENTIALS_HINT))?)
-            .await
+        let Bucket { http, has_had_credentials, .. } = cloud.bucket();
+        let unsent = |error| Failure::unsent(&error, has_had_credentials.load(Relaxed), C::CREDENTIALS_HINT);
+        let signed = cloud.prepare(request).await.map_err(unsent)?;
+        has_had_credentials.store(true, Relaxed);
+        exchange(http, signed).await
     };
     let mut reply = attempt().await?;
     if cloud.learn(&reply) {

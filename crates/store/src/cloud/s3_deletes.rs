@@ -5,15 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use calve_core::{ErrorKind, PortError};
 use http::{HeaderValue, Method};
-use md5::{Digest, Md5};
 use quick_xml::escape::escape;
-use sha2::Sha256;
 
 use super::failure::{Failure, Rejection};
 use super::request::{Reply, Request};
 use super::s3::S3;
 use super::xml::Element;
-use super::{Cloud, deletes, in_base64, raw_key, send};
+use super::{Cloud, deletes, raw_key, send};
 use crate::remote::Remote;
 use crate::secrets::RequestSecrets;
 
@@ -90,13 +88,9 @@ impl S3 {
         }
     }
 
-    /// Older servers want the first checksum, and directory buckets the second.
     async fn send_document(&self, request: Request<'_>, body: String) -> Result<Reply, Failure> {
-        let request = request
-            .header("content-type", HeaderValue::from_static("application/xml"))
-            .header("content-md5", in_base64(&Md5::digest(&body)).map_err(Failure::unusable)?)
-            .header("x-amz-checksum-sha256", in_base64(&Sha256::digest(&body)).map_err(Failure::unusable)?);
-        send(self, &request.body(body)).await
+        send(self, &request.header("content-type", HeaderValue::from_static("application/xml")).body(body))
+            .await
     }
 }
 

@@ -68,7 +68,7 @@ impl<'a> Cleanup<'a> {
 
     pub(crate) async fn run(mut self, planned: Option<ReusablePlan>) -> CleanupReport {
         let mut report = CleanupReport::default();
-        report.error = self.clean(planned, &mut report).await.err();
+        report.error = Box::pin(self.clean(planned, &mut report)).await.err();
         remembered::notice(&self.services, report.remembered);
         report
     }
@@ -85,7 +85,7 @@ impl<'a> Cleanup<'a> {
             (report.pending, report.remembered) = (state.cleanups.intents.clone(), state.remembered);
             let ownership = self.check_ownership(&mut state).await?;
             if !self.check_refs(&state).await? {
-                match self.delete_due(&state, &ownership, planned.take(), report).await {
+                match Box::pin(self.delete_due(&state, &ownership, planned.take(), report)).await {
                     Err(error) if report.deletions.is_empty() => {
                         self.services.state.excuse(&mut race, error).await?
                     }

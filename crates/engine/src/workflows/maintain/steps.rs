@@ -33,10 +33,10 @@ impl Run<'_> {
         let mut work = TableSteps { services, rules, apply: self.options.apply, report };
         for (step, _) in steps.into_iter().filter(|(_, is_wanted)| *is_wanted) {
             let result = match step {
-                Step::Merge => work.merge().await,
-                Step::Expire => work.expire().await,
-                Step::Sweep => work.sweep().await,
-                Step::Load | Step::Resume => work.resume().await,
+                Step::Merge => Box::pin(work.merge()).await,
+                Step::Expire => Box::pin(work.expire()).await,
+                Step::Sweep => Box::pin(work.sweep()).await,
+                Step::Load | Step::Resume => Box::pin(work.resume()).await,
             };
             // Each step has guards of its own, so a table that cannot be expired can still be merged.
             let Err(error) = result else { continue };

@@ -36,7 +36,9 @@ pub(super) fn read(
             file.path = runtime.resolve(&file.path);
         }
         latest_ms = latest_ms.max(file.modified_ms.unwrap_or(i64::MIN));
-        let Some(relative) = scope.relative(&file.path) else { continue };
+        let Some(relative) = scope.relative(&file.path).filter(|_| scope.could_list(&file.path)) else {
+            continue;
+        };
         if files
             .lister
             .as_deref()

@@ -43,8 +43,37 @@ async fn a_missing_bucket_is_not_a_missing_file() {
 
 #[tokio::test]
 async fn a_folder_that_answers_a_get_is_still_no_file() {
-    let server = Server::scripted([reply_with(404, "", ""), ok("")]).await;
+    let server = Server::scripted([reply_with(404, "", ""), ok(""), listing(S3, &["folder/"])]).await;
     assert_eq!(server.storage().exists("s3://bucket/folder").await, Ok(false));
+}
+
+#[tokio::test]
+async fn a_bare_404_is_a_missing_file_only_if_a_listing_agrees() {
+    let bare = || reply_with(404, "", "no route");
+    for root in [S3, GCS, AZURE] {
+        for (listed, expected) in
+            [(bare(), Config), (listing(root, &["k"]), Config), (listing(root, &[]), NotFound)]
+        {
+            let server = Server::scripted([bare(), listed]).await;
+            assert_eq!(kind(server.storage().read(&format!("{root}k")).await), Err(expected), "{root}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_gateway_does_not_confirm_a_delete() {
+    let login = reply_with(200, "content-type: text/html\r\n", "<html>Sign in</html>");
+    for (reply, expected) in [(reply_with(404, "", "no route"), Config), (login, ErrorKind::Other)] {
+        let storage = Server::scripted([reply]).await.storage();
+        assert_eq!(kind(storage.remove("gs://bucket/k").await), Err(expected));
+    }
+}
+
+#[tokio::test]
+async fn a_write_to_s3_has_the_checksum_that_object_lock_needs() {
+    let server = Server::scripted([ok("")]).await;
+    server.storage().create("s3://bucket/k", "content").await.unwrap();
+    assert!(server.requests()[0].contains("content-md5: mgNkuembtIDdJeHwKEyFVQ=="));
 }
 
 #[tokio::test]
