@@ -62,8 +62,8 @@ MUTANTS = [
         "cache: leave out the names of an expired manifest that was read",
         CACHE,
         "core/src/planner/skipping.rs",
-        "                files.iter().for_each(|file| names.add(file.path));",
-        "                _ = names;",
+        "files.iter().for_each(|file| names.add(file.path));\n                skipping",
+        "_ = names;\n                skipping",
     ),
     Mutant(
         "cache: ignore a manifest's time",
