@@ -198,6 +198,7 @@ pub struct FileBatch {
     entries: Vec<(usize, FileKind, u64)>,
     source_size: Option<u64>,
     source_totals: Option<ManifestTotals>,
+    behind_link: Vec<usize>,
 }
 
 /// What a manifest holds besides the paths of its live files. It helps to tell a wrong count from a file that was
@@ -268,6 +269,21 @@ impl FileBatch {
     /// See [`set_source_totals`](Self::set_source_totals).
     pub fn source_totals(&self) -> Option<ManifestTotals> {
         self.source_totals
+    }
+
+    /// Records which files are reached through a symbolic link. Each may be a file of another folder, so it
+    /// protects every file of its name and size.
+    pub fn mark_behind_link(&mut self, mut is_behind_link: impl FnMut(&str) -> bool) {
+        let marked = self.iter().enumerate().filter(|(_, file)| is_behind_link(file.path));
+        self.behind_link = marked.map(|(index, _)| index).collect();
+    }
+
+    pub(crate) fn behind_link(&self) -> impl Iterator<Item = FileRef<'_>> {
+        self.behind_link.iter().map(|&index| {
+            let start = index.checked_sub(1).map_or(0, |before| self.entries[before].0);
+            let (end, kind, bytes) = self.entries[index];
+            FileRef::new(&self.paths[start..end], kind, bytes)
+        })
     }
 }
 

@@ -26,5 +26,6 @@ def test_a_cache_in_a_bucket_spares_the_unchanged_manifests(java, sqlite, minio,
 
     cold, warm = expire_after_deleting(0), expire_after_deleting(1)
 
-    assert (cold, warm) == ((13, 0), (3, 1))
+    # Two manifests are new, counting the append with which the check ends, and two have expired.
+    assert (cold, warm) == ((13, 0), (4, 1))
     assert len(minio.files(cache)) > 0

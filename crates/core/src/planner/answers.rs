@@ -137,8 +137,12 @@ impl Planner {
             (Some(filter), _) => {
                 let is_expected = comparison.retained[index].is_expected;
                 files.iter().for_each(|file| filter.add_retained(file, is_expected));
+                files.behind_link().for_each(|file| filter.add_behind_link(file));
             }
-            (None, Some(live)) => files.iter().for_each(|file| live.insert_file(file)),
+            (None, Some(live)) => {
+                files.iter().for_each(|file| live.insert_file(file));
+                files.behind_link().for_each(|file| live.insert_name(file));
+            }
             (None, None) => return Err(wrong_answer()),
         }
         Ok(())

@@ -128,6 +128,11 @@ impl ReferenceFilter {
         self.live.insert_file(file);
     }
 
+    /// Takes a retained file again, if it is reached through a symbolic link.
+    pub fn add_behind_link(&mut self, file: FileRef<'_>) {
+        self.live.insert_name(file);
+    }
+
     /// Must come between the last retained file and the first candidate.
     pub fn end_retained(&mut self) -> Result<(), Refusal> {
         self.live.seal();

@@ -15,7 +15,7 @@ pub(crate) struct LiveSet {
     stores: Vec<(Store<'static>, Fingerprints)>,
     /// The table's location as recorded, with a slash.
     home: String,
-    /// Local files outside it, by name and size: a link or a second mount may make them files inside it.
+    /// Local files outside it or behind a link, by name and size: a link or a second mount may make them files inside it.
     outside: Fingerprints,
 }
 
@@ -48,8 +48,13 @@ impl LiveSet {
         if !file.path.starts_with(&self.home)
             && Location::parse(&self.rules.map.resolve(file.path)).is_local()
         {
-            self.outside.push(name_and_size(file));
+            self.insert_name(file);
         }
+    }
+
+    /// Protects every data or delete file of this name and size.
+    pub(crate) fn insert_name(&mut self, file: FileRef<'_>) {
+        self.outside.push(name_and_size(file));
     }
 
     pub(crate) fn has_namesake(&self, file: FileRef<'_>) -> bool {

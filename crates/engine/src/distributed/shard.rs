@@ -105,9 +105,16 @@ impl Shard {
         self.live.for_each(|file| filter.add_retained(file, false))?;
         self.expected.for_each(|file| filter.add_retained(file, true))?;
         self.aliases.for_each(|file| filter.add_alias(file))?;
+        let mut links = Links::new(&self.files, &self.options.ownership);
+        for spool in [&self.live, &self.expected, &self.aliases] {
+            spool.for_each(|file| {
+                if links.may_be_behind_one(file.path) {
+                    filter.add_behind_link(file);
+                }
+            })?;
+        }
         filter.end_retained()?;
 
-        let mut links = Links::new(&self.files, &self.options.ownership);
         for (class, spool) in ListedFileClass::ALL.into_iter().zip(&self.listed) {
             for files in spool.chunks() {
                 for file in files?.iter() {

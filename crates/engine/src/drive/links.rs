@@ -1,4 +1,5 @@
-//! Keeping garbage that lies behind a symbolic link, which may lead into another table.
+//! Finding the files behind a symbolic link. Garbage there may be another table's, and a live file may be garbage
+//! by its other path.
 
 use std::collections::HashMap;
 
@@ -10,13 +11,21 @@ use crate::files::Files;
 pub(crate) struct Links<'a> {
     files: &'a Files,
     ownership: Ownership,
-    /// Whether each folder met so far is behind one.
-    folders: HashMap<String, bool>,
+    folders: HashMap<String, Crossing>,
+    /// The folder of the last path, as recorded. The files of a manifest mostly share theirs.
+    last: (String, Crossing),
+}
+
+/// Which of the ways from the table's roots to a folder cross a link.
+#[derive(Clone, Copy, Default)]
+struct Crossing {
+    any: bool,
+    all: bool,
 }
 
 impl<'a> Links<'a> {
     pub(crate) fn new(files: &'a Files, ownership: &Ownership) -> Self {
-        Self { files, ownership: ownership.clone(), folders: HashMap::new() }
+        Self { files, ownership: ownership.clone(), folders: HashMap::new(), last: Default::default() }
     }
 
     /// The planner cannot look at the disk, so this is the one change to its verdict. `None` deletes the file.
@@ -30,15 +39,33 @@ impl<'a> Links<'a> {
         if would_go && self.is_behind_one(file.path) { Some(&KeptReason::BehindLink) } else { kept }
     }
 
+    /// Whether no root that may be deleted under leads to the file without a link.
     pub(crate) fn is_behind_one(&mut self, recorded: &str) -> bool {
+        self.crossing(recorded).all
+    }
+
+    pub(crate) fn may_be_behind_one(&mut self, recorded: &str) -> bool {
+        self.crossing(recorded).any
+    }
+
+    fn crossing(&mut self, recorded: &str) -> Crossing {
+        let Some((folder, _)) = recorded.rsplit_once('/') else { return Crossing::default() };
+        if self.last.0 != folder {
+            self.last.1 = self.look_up(recorded);
+            folder.clone_into(&mut self.last.0);
+        }
+        self.last.1
+    }
+
+    fn look_up(&mut self, recorded: &str) -> Crossing {
         // Hashed layouts have a folder for nearly every file.
         const MAX_FOLDERS: usize = 100_000;
         let path = self.files.runtime.rules.map.resolve(recorded);
         let (Some(lister), Some((folder, _))) = (&self.files.lister, path.rsplit_once('/')) else {
-            return false;
+            return Crossing::default();
         };
         if !Location::parse(folder).is_local() {
-            return false;
+            return Crossing::default();
         }
         if let Some(known) = self.folders.get(folder) {
             return *known;
@@ -46,9 +73,13 @@ impl<'a> Links<'a> {
         if self.folders.len() == MAX_FOLDERS {
             self.folders.clear();
         }
-        let is_linked =
-            self.ownership.ways_to(folder).all(|(root, relative)| lister.crosses_link(root, &relative));
-        self.folders.insert(folder.to_owned(), is_linked);
-        is_linked
+        let ways =
+            self.ownership.ways_to(folder).map(|(root, relative)| lister.crosses_link(root, &relative));
+        let crossing = ways.fold(Crossing { any: false, all: true }, |so_far, crosses| Crossing {
+            any: so_far.any || crosses,
+            all: so_far.all && crosses,
+        });
+        self.folders.insert(folder.to_owned(), crossing);
+        crossing
     }
 }

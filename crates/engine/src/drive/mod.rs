@@ -75,8 +75,9 @@ impl Driver<'_> {
             held -= needed;
             match answer {
                 Answer::ManifestList(list) => self.planner.handle_manifest_list(id, list),
-                Answer::Manifest(path, entries) => {
-                    if let Ok(entries) = &entries {
+                Answer::Manifest(path, mut entries) => {
+                    if let Ok(entries) = &mut entries {
+                        entries.mark_behind_link(|path| self.links.may_be_behind_one(path));
                         cache.add(&path, entries).await;
                     }
                     self.planner.handle_manifest(id, entries.as_ref().map_err(Clone::clone))

@@ -1,0 +1,27 @@
+"""Local tables with symbolic links in them."""
+
+import pyarrow.parquet
+import pytest
+from pyiceberg.catalog.sql import SqlCatalog
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-cache"]])
+def test_a_file_that_was_added_back_through_a_linked_folder_stays(flags, calve, tmp_path):
+    uri = f"sqlite:///{tmp_path}/catalog.db"
+    catalog = SqlCatalog("default", uri=uri, warehouse=f"file://{tmp_path}")
+    catalog.create_namespace("db")
+    rows = pyarrow.table({"id": [1]})
+    table = catalog.create_table("db.t", rows.schema, location=f"file://{tmp_path}/t")
+    data = tmp_path / "t/data"
+    data.mkdir()
+    for name in ["back", "dead"]:
+        pyarrow.parquet.write_table(rows, data / f"{name}.parquet")
+        table.add_files([f"file://{data}/{name}.parquet"])
+    table.delete()
+    (tmp_path / "t/latest").symlink_to("data")
+    table.add_files([f"file://{tmp_path}/t/latest/back.parquet"])
+
+    calve("expire", "db.t", "--catalog", uri, "--older-than=0s", "--yes", *flags)
+
+    assert [path.name for path in data.iterdir()] == ["back.parquet"]
+    assert table.refresh().scan().to_arrow().to_pylist() == [{"id": 1}]
