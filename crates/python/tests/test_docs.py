@@ -81,8 +81,7 @@ def test_every_hazard_names_a_test_that_exists():
     )
     sources = "".join(path.read_text() for path in (REPOSITORY / "crates").rglob("*.rs"))
 
-    numbers = [*range(1, 41), 42]
-    assert [hazard for hazard, _ in rows] == [f"H{number:02}" for number in numbers]
+    assert [hazard for hazard, _ in rows] == [f"H{number:02}" for number in range(1, 43)]
     assert [
         test for hazard, test in rows if f"fn {test}(" not in sources or hazard.lower() not in test
     ] == []
