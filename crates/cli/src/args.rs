@@ -55,8 +55,8 @@ pub(crate) struct AccessArgs {
     /// Allow calve to delete files under this prefix, as well as in the table's own locations
     #[arg(long, value_name = "PREFIX", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub(crate) allow_root: Vec<String>,
-    /// Treat metadata files with this table UUID as leftovers, either of a dropped table or of commits that
-    /// the catalog does not have
+    /// Allow calve to delete the files of the dropped table with this UUID. With the table's own UUID, allow
+    /// it to delete the files of commits that the catalog does not have
     #[arg(long, value_name = "UUID")]
     pub(crate) ignore_table_uuid: Vec<String>,
     /// The directory or bucket where calve caches summaries of manifests

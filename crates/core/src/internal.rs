@@ -22,9 +22,11 @@ pub use crate::limits::{
     check_clock, check_data_folder, check_metadata_folder, check_not_older, check_same_table,
 };
 pub use crate::merge::fate::Fate;
+pub use crate::merge::layout::is_due_to_encryption;
 pub use crate::merge::plan::{MergedBin, Replacement, plan_bins, rewrite_bins};
 pub use crate::merge::snapshot::NewSnapshot;
 pub use crate::merge::true_counts::TrueCounts;
+pub use crate::metadata::summary_keys::checkpoint_keys_in_use;
 pub use crate::orphans::old_versions::OldVersions;
 pub use crate::orphans::unlogged::UnloggedVersions;
 pub use crate::orphans::{ListingScope, OrphanFilter, OtherTables};

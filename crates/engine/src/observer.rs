@@ -83,6 +83,8 @@ pub enum Notice {
     SpecSkipped(PortError),
     /// A table's health could not be measured, for this reason.
     NotMeasured(String),
+    /// No snapshot has this [checkpoint key](calve_core::Retention::checkpoint_keys), so the key keeps nothing.
+    UnmatchedCheckpointKey(String),
 }
 
 /// Receives a run's progress and warnings. Calls come one at a time, and should return quickly.

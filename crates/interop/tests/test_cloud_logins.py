@@ -63,6 +63,16 @@ def logins(java, calve, rest, minio):
     return run
 
 
+def service_account():
+    key = subprocess.check_output(["openssl", "genpkey", "-quiet", "-algorithm", "RSA"], text=True)
+    account = {"type": "service_account", "client_email": "etl@lake.test", "project_id": "lake"}
+    return account | {"private_key": key, "private_key_id": "1"}
+
+
+def claims_of(token):
+    return json.loads(urlsafe_b64decode(token.split(".")[1] + "=="))
+
+
 def federation(calve, issuer):
     (calve.home / "pod").write_text("the pod's token")
     credentials = {
@@ -104,13 +114,28 @@ def test_a_google_user_and_a_service_account_by_javas_and_pyicebergs_names(calve
     assert set(logins(settings)) == {"Bearer t1"}
     assert issuer.rule.forms[0]["refresh_token"] == "r"
 
-    key = subprocess.check_output(["openssl", "genpkey", "-quiet", "-algorithm", "RSA"], text=True)
-    account = {"type": "service_account", "client_email": "etl@lake.test", "project_id": "lake"}
-    account |= {"private_key": key, "private_key_id": "1"}
+    account = service_account()
     settings = {"rest.auth.type": "google", "gcp.auth.credentials-json": json.dumps(account)}
     (token,) = set(logins({**settings, "gcp.auth.scopes": "a,b"}))
-    claims = json.loads(urlsafe_b64decode(token.split(".")[1] + "=="))
+    claims = claims_of(token)
     assert (claims["iss"], claims["scope"]) == ("etl@lake.test", "a b")
+
+
+@pytest.mark.parametrize("suffix", ["", "_PATH", "_KEY"])
+def test_the_variables_of_object_store_name_the_account_for_gcs(
+    suffix, calve, issuer, authority, gcs
+):
+    account = json.dumps(service_account())
+    (calve.home / "account.json").write_text(account)
+    value = account if suffix == "_KEY" else "account.json"
+    calve.environment[f"GOOGLE_SERVICE_ACCOUNT{suffix}"] = value
+    location = gcs.new_location()
+    record = gcs.put_fixture("v1", f"{location}/")
+    with Proxy(gcs.properties["gcs.service.host"], tls=authority[1]) as front:
+        flags = [f"--map-path={record['location']}={location}"]
+        calve("usage", location, *flags, *properties({"gcs.service.host": front.url}))
+
+    assert claims_of(front.requests[0].headers["authorization"])["iss"] == "etl@lake.test"
 
 
 @pytest.mark.parametrize("source", ["secret", "workload", "managed"])

@@ -213,6 +213,30 @@ def test_other_formats_tables_keep_their_files_and_are_accounted_for(metastore, 
     assert f"{database}.csv" in calve("purge", location, *catalog, *now, exits=3).output
 
 
+@pytest.mark.parametrize("place", ["same location", "link to data", "same metadata"])
+def test_another_entry_around_the_data_folder_loses_no_file(place, metastore, table, calve, disk):
+    location, other = table.before.location, f"db{uuid.uuid4().hex}.other"
+    theirs = {f"{location}/data/dt=1/000000_0.parquet", f"{location}/data/h.parquet"}
+    for path in theirs:
+        disk.put(path, b"rows")
+    if place == "link to data":
+        Path(f"{location}-link").symlink_to(f"{location}/data")
+        metastore.create(other, f"file:{location}-link")
+        theirs = disk.files(f"{location}/data")
+    elif place == "same metadata":
+        metastore.create(other, location, metadata_location=metastore.pointer(table.name))
+        theirs = disk.files(location)
+    else:
+        metastore.create(other, f"file:{location}")
+    data, target = disk.files(f"{location}/data"), [table.name, "--catalog", metastore.uri]
+
+    calve("expire", *target, *EXPIRE_ALL)
+    run = calve("orphans", *target, "--older-than=0s", "--allow-recent", "--yes")
+
+    assert theirs <= disk.files(location) and other in run.stdout
+    assert (disk.files(f"{location}/data") < data) == (place == "same location")
+
+
 def test_an_encrypted_tables_hash_is_never_left_stale(metastore, java, sqlite, disk, calve):
     table = Registered(metastore, java, sqlite, disk, metadata_hash="c2VhbA==")
     assert (

@@ -350,6 +350,33 @@ def test_lakekeeper_without_sts_signs_every_request(lakekeeper, endpoint):
     requests[:] = [request for request in requests if request.path != path]
 
 
+def test_a_signers_expired_headers_are_renewed_by_a_load(lakekeeper):
+    config = {**lakekeeper.endpoint, "s3.remote-signing-enabled": "true"}
+    namespace, name = lakekeeper.name.split(".")
+    prefix = lakekeeper.config["overrides"]["prefix"]
+    path = f"/v1/{prefix}/namespaces/{namespace}/tables/{name}/sign"
+    signer, tickets = Signer(lakekeeper, path), []
+
+    def access(_):
+        # Loads give a fresh ticket only once the signer has turned the old one down.
+        headers = {"x-ticket": ["fresh" if tickets else "expired"]}
+        return {"config": config, "remote-signing-config": {"headers": headers}}
+
+    def answer(http):
+        if http.path == path:
+            tickets.append(http.headers["x-ticket"])
+            if http.headers["x-ticket"] == "expired":
+                return error(403, "ForbiddenException")
+        return signer.answer(http)
+
+    lakekeeper.access, lakekeeper.refuse = access, answer
+    lakekeeper.run("verify")
+
+    assert (tickets[0], tickets[-1]) == ("expired", "fresh")
+    requests = lakekeeper.catalog.requests
+    requests[:] = [request for request in requests if request.path != path]
+
+
 def test_remote_signing_gives_way_to_the_users_own_keys(lakekeeper):
     lakekeeper.access = lambda _: {"config": {"s3.remote-signing-enabled": "true"}}
     lakekeeper.settings["s3.remote-signing-enabled"] = "false"

@@ -1,5 +1,6 @@
 """Java's REST servlet behind a proxy that adds authentication and rare faults."""
 
+import threading
 from dataclasses import replace
 from urllib.parse import parse_qs
 
@@ -249,3 +250,25 @@ def test_h18_a_tag_made_during_the_commit_keeps_its_files(scene, java):
     rescued = java.table(catalog=table.where["catalog"], name=new_name())
     rescued("Tables.register", metadata_file=versions[0])
     assert rescued.rows(snapshots=[victim]) == {victim: before.rows[victim]}
+
+
+def test_a_verification_that_fills_the_time_limit_is_named(scene, minio):
+    released = threading.Event()
+
+    def hang_on_manifests(request, forward):
+        if request.path.endswith(".avro"):
+            released.wait()
+        return forward(request)
+
+    (scene.calve.home / "p.toml").write_text("[defaults]\nverify = true")
+    with Proxy(minio.endpoint, hang_on_manifests) as store:
+        scene.settings["s3.endpoint"] = store.url
+        try:
+            run = scene.run("maintain", "--policy=p.toml", "--time-limit=20s", "--yes")
+        finally:
+            released.set()
+
+    assert run.json["status"] == "postponed"
+    assert any("verify took most of the time limit" in it for it in run.json["warnings"]), (
+        run.output
+    )

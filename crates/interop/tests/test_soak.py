@@ -1,5 +1,6 @@
-"""`maintain` night after night, beside writers and faults. `-m slow` runs 30 nights on 220 tables.
+"""`maintain` night after night, beside writers and faults. `-m slow` runs 30 nights on 290 tables.
 
+calve reaches Java's REST servlet and MinIO through proxies, which inject some of the faults.
 A night is one run. Its cutoffs are the time at which the night before last began.
 """
 
@@ -16,11 +17,22 @@ from pathlib import Path
 
 import pytest
 
-from rig.soak import KEY_FILE, every_kind
+from rig.calve import properties
+from rig.proxy import Proxy, Response, pass_through
+from rig.soak import KEY_FILE, every_kind, sizes_below
+from rig.stores import S3
 
 # Nights 0 and 4 have no time limit, and set that of the later ones. Nor has the last night one.
 SHARE_OF_THE_TIME = 0.7
-FAULTS = {1: "locked", 2: "typo", 3: signal.SIGKILL, 5: signal.SIGTERM, 7: "damage"}
+FAULTS = {
+    1: "locked",
+    2: "typo",
+    3: signal.SIGKILL,
+    5: signal.SIGTERM,
+    6: "flaky",
+    7: "damage",
+    8: "denied",
+}
 POLICY = """
 [defaults]
 older-than = "{cutoff}"
@@ -49,10 +61,47 @@ def lock_the_catalog(path):
         time.sleep(0.3)
 
 
+def is_delete(request):
+    return request.method == "DELETE" or request.target.endswith(("?delete", "?delete="))
+
+
+def deny_deletes(request, forward):
+    denial = Response(403, b"<Error><Code>AccessDenied</Code></Error>")
+    return denial if is_delete(request) else forward(request)
+
+
+def flaky(chance):
+    """Throttles some requests, and carries others out but hangs up before the answer."""
+
+    def rule(request, forward):
+        is_commit = request.method == "POST" and "/tables/" in request.path
+        luck = chance.random()
+        if luck < 0.03:
+            return Response(429)
+        reply = forward(request)
+        return None if luck < (0.3 if is_commit or is_delete(request) else 0.06) else reply
+
+    return rule
+
+
 def size_of(tables):
-    folders = {it.folder for it in tables} | {it.folder.parent / "h04_data" for it in tables}
-    files = {path for folder in folders for path in folder.rglob("*") if path.is_file()}
-    return len(files), sum(path.stat().st_size for path in files)
+    sizes = {path: size for it in tables for path, size in it.sizes().items()}
+    for table in (it for it in tables if "h04" in it.name):
+        sizes |= sizes_below(table.folder.parent / "h04_data")
+    return len(sizes), sum(sizes.values())
+
+
+@pytest.fixture
+def for_java(sqlite, disk, minio):
+    either = {"io-impl": "org.apache.iceberg.io.ResolvingFileIO"}
+    return sqlite.for_java(disk) | minio.java_properties | either
+
+
+@pytest.fixture
+def proxies(java, for_java, minio):
+    rest = f"http://127.0.0.1:{java.call('Rest.serve', catalog=for_java)}"
+    with Proxy(rest) as catalog, Proxy(minio.endpoint) as store:
+        yield catalog, store
 
 
 def is_level(earlier, later):
@@ -63,14 +112,18 @@ def is_level(earlier, later):
     ("copies", "nights"),
     [(1, 10), pytest.param(10, 30, marks=[pytest.mark.slow, pytest.mark.timeout(7200)])],
 )
-def test_nights(copies, nights, java, sqlite, disk, calve):
-    new, chance = partial(java.table, catalog=sqlite.for_java(disk)), random.Random(1)
+def test_nights(copies, nights, java, sqlite, disk, minio, for_java, proxies, calve):
+    new, chance = partial(java.table, catalog=for_java), random.Random(1)
+    (catalog, store), buckets = proxies, (minio, S3.with_versioning(minio.endpoint))
     tables = [
-        it for n in range(copies) for it in every_kind(new, f"n{n}", Path(disk.new_location()))
+        table
+        for n in range(copies)
+        for table in every_kind(new, f"n{n}", Path(disk.new_location()), sqlite, buckets)
     ]
     (calve.home / "keys").write_text(KEY_FILE)
-    maintain = ["maintain", "--catalog", sqlite.uri, "--policy=calve.toml", "--yes"]
+    maintain = ["maintain", "--catalog", catalog.url, "--policy=calve.toml", "--yes"]
     maintain += ["--property=encryption.key-file=keys", "--log-format=json"]
+    maintain += properties(minio.properties | {"s3.endpoint": store.url})
     starts, sizes, served_in_time, postponed = [datetime.now(UTC)] * 2, [], set(), 0
 
     def run(*more, fault=None, pattern="*"):
@@ -86,7 +139,7 @@ def test_nights(copies, nights, java, sqlite, disk, calve):
                 table.append()
             if fault == "locked":
                 lock_the_catalog(sqlite.path)
-            elif fault:
+            elif isinstance(fault, signal.Signals):
                 process.send_signal(fault)
             stdout, code, seconds = ended.result()
             errors = [it for it in (log + rest.result()).splitlines() if '"level":"error"' in it]
@@ -96,17 +149,28 @@ def test_nights(copies, nights, java, sqlite, disk, calve):
         starts.append(datetime.now(UTC))
         for table in tables:
             table.write()
-            (table.folder / f"metadata/{night}-of-a-failed-writer-m0.avro").write_bytes(b"x" * 1000)
+            table.put(f"metadata/{night}-of-a-failed-writer-m0.avro", b"x" * 1000)
         policy = POLICY.format(cutoff=starts[-2].isoformat())
         (calve.home / "calve.toml").write_text(policy)
 
         fault = FAULTS.get(night % 10)
+        for proxy in proxies:
+            proxy.rule = flaky(random.Random(night)) if fault == "flaky" else pass_through
+            proxy.requests.clear()
         if night in (0, 4, nights - 1):
             code, results, whole, errors = run()
             assert code == 0, errors
         elif fault == "typo":
             (calve.home / "calve.toml").write_text(policy + TYPO)
             assert run()[0] == 2
+        elif fault == "denied":
+            store.rule, victims = deny_deletes, [it for it in tables if "h26" in it.name]
+            histories = [set(it.java.snapshot_ids()) for it in victims]
+            code, results, _, errors = run(pattern="*.h2*")
+            failed = {it["table"] for it in results if it["exit_code"]}
+            assert (code, failed) == (1, {it.name for it in victims}), errors
+            for victim, history in zip(victims, histories, strict=True):
+                assert set(victim.java.snapshot_ids()) >= history
         elif fault == "damage":
             victim = chance.choice([it for it in tables if "h09" in it.name])
             victim.append()
@@ -132,6 +196,8 @@ def test_nights(copies, nights, java, sqlite, disk, calve):
 
         for table in tables:
             table.check_files()
+            # For all that calve knows, this writer may yet commit.
+            assert table.has(f"{night}-of-a-failed-writer-m0.avro"), table.name
             if night % 5 == 4:
                 table.check_rows()
         sizes.append(size_of([it for it in tables if it.levels_off]))
@@ -143,6 +209,4 @@ def test_nights(copies, nights, java, sqlite, disk, calve):
         assert is_level(sizes[18], sizes[28]), sizes
         assert served_in_time >= {it.name for it in tables}
     for table in (it for it in tables if it.levels_off):
-        assert not (table.folder / f"metadata/{nights - 5}-of-a-failed-writer-m0.avro").exists(), (
-            table.name
-        )
+        assert not table.has(f"{nights - 5}-of-a-failed-writer-m0.avro"), table.name

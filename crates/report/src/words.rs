@@ -47,3 +47,9 @@ pub(crate) fn shell_word(word: &str) -> Cow<'_, str> {
     }
     shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or(word.into())
 }
+
+pub(crate) fn unmatched_checkpoint_key(key: &str) -> String {
+    format!(
+        "no snapshot has the checkpoint key {key:?} in its summary, so the key keeps nothing; check its spelling"
+    )
+}

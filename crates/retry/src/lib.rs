@@ -9,6 +9,7 @@
 
 mod attempts;
 mod clock;
+mod login;
 mod marks;
 mod outage;
 mod stop;
@@ -16,6 +17,7 @@ mod stop;
 mod tests;
 
 pub use attempts::{Attempts, LIMIT_PROPERTY, Retries, store_of};
+pub use login::LoginHistory;
 pub use marks::{is_given_up, is_worth_repeating, unreachable, with_retry_after};
 pub use outage::Request;
 pub use stop::{Signal, ending_waits_on, signalled};

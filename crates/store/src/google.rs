@@ -1,10 +1,9 @@
 //! Google's access tokens, for GCS and for REST catalogs. Google's own library fetches and renews them.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use calve_core::{ErrorKind, PortError};
+use calve_retry::LoginHistory;
 use google_cloud_auth::credentials::service_account::AccessSpecifier;
 use google_cloud_auth::credentials::{
     AccessTokenCredentials, Builder, external_account, external_account_authorized_user, impersonated,
@@ -26,7 +25,7 @@ const TOKEN_TIME: Duration = Duration::from_secs(30);
 /// Who calls Google.
 pub struct GoogleLogin {
     credentials: AccessTokenCredentials,
-    has_had_token: AtomicBool,
+    logins: LoginHistory,
 }
 
 /// The parser's own message may quote the key.
@@ -37,7 +36,7 @@ fn unreadable<E>(_: E) -> PortError {
 
 impl GoogleLogin {
     fn of(credentials: AccessTokenCredentials) -> Self {
-        Self { credentials, has_had_token: AtomicBool::new(false) }
+        Self { credentials, logins: LoginHistory::default() }
     }
 
     /// The credentials in the file at `path`, or the application default credentials.
@@ -89,14 +88,13 @@ impl GoogleLogin {
     pub async fn token(&self) -> Result<String, PortError> {
         let cause = match tokio::time::timeout(TOKEN_TIME, self.credentials.access_token()).await {
             Ok(Ok(answer)) => {
-                self.has_had_token.store(true, Relaxed);
+                self.logins.succeeded();
                 return Ok(answer.token);
             }
             Ok(Err(error)) => crate::remote::causes(&error).replace(char::is_control, " "),
             Err(_) => format!("no answer for {} s", TOKEN_TIME.as_secs()),
         };
-        // A source that gave a token before is more likely down than unwilling.
-        let kind = if self.has_had_token.load(Relaxed) { ErrorKind::Transient } else { ErrorKind::Denied };
+        let kind = self.logins.kind_of_failure(ErrorKind::Denied);
         Err(PortError::new(kind, SUBJECT, format!("found no usable ones: {cause}")).with_hint(HINT))
     }
 }

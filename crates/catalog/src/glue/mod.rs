@@ -111,9 +111,15 @@ fn listed(namespace: &Namespace, table: &Value) -> Option<ListedTable> {
     Some(listed)
 }
 
-/// An entry that has a location, and is no Iceberg table of this catalog.
+/// An entry that has files, and is no Iceberg table of this catalog.
 fn other(namespace: &Namespace, table: &Value) -> Option<ListedTable> {
+    // A resource link within the catalog is only a second name for an entry that is listed too.
+    let target = &table["TargetTable"];
+    if target.is_object() && target["CatalogId"] == table["CatalogId"] && target["Region"].is_null() {
+        return None;
+    }
     let mut listed = ListedTable::new(TableName::new(namespace.clone(), table["Name"].as_str()?).to_string());
+    listed.metadata_file = table["Parameters"]["metadata_location"].as_str().map(str::to_owned);
     let storage = &table["StorageDescriptor"];
     // Spark keeps the location of a data source's table, such as Delta's, among the serializer's parameters.
     let locations = [&storage["Location"], &storage["SerdeInfo"]["Parameters"]["path"]];
@@ -121,7 +127,7 @@ fn other(namespace: &Namespace, table: &Value) -> Option<ListedTable> {
         .locations
         .extend(locations.iter().filter_map(|it| it.as_str()).filter(|it| !it.is_empty()).map(Into::into));
     listed.locations.dedup();
-    (!listed.locations.is_empty()).then_some(listed)
+    (!listed.locations.is_empty() || listed.metadata_file.is_some()).then_some(listed)
 }
 
 #[async_trait]

@@ -1,13 +1,13 @@
 //! Calls to a metastore: choosing a server, keeping connections, and what is known when a call fails.
 
 use std::io;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use calve_core::{ErrorKind, PortError};
-use calve_retry::{Request, Retries};
+use calve_retry::{LoginHistory, Request, Retries};
 use reqwest::Url;
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsConnector;
@@ -35,7 +35,7 @@ pub(super) struct Client {
     http: Option<http::Client>,
     /// The address to try first: the one that answered last.
     first: AtomicUsize,
-    has_logged_in: AtomicBool,
+    logins: LoginHistory,
     idle: Mutex<Vec<(usize, Socket, Instant)>>,
     slots: Semaphore,
 }
@@ -49,7 +49,7 @@ impl Client {
             settings,
             retries,
             first: AtomicUsize::new(0),
-            has_logged_in: AtomicBool::new(false),
+            logins: LoginHistory::default(),
             idle: Mutex::default(),
             slots: Semaphore::new(CONNECTIONS),
         })
@@ -116,7 +116,7 @@ impl Client {
         patience: Duration,
     ) -> Result<Struct, Failure> {
         let address = &self.settings.addresses[at];
-        let broken = |error| Failure { error: broken(address, &error), was_sent: true };
+        let broken = |error| Failure { error: self.broken(address, &error), was_sent: true };
         let reply = match address {
             Address::Http(url) => {
                 thrift::reply(&mut self.post(url, message, patience).await?, method).await.map_err(broken)?
@@ -161,13 +161,25 @@ impl Client {
             }
             Ok(socket)
         };
-        let opened = open.await.map_err(|error: io::Error| match error.kind() {
-            // A denial would pass for a table that this user may not see. The KDC is more likely down.
-            io::ErrorKind::PermissionDenied if self.has_logged_in.load(Relaxed) => io::Error::other(error),
-            _ => error,
-        });
-        self.has_logged_in.fetch_or(opened.is_ok(), Relaxed);
-        opened.map_err(|error| calve_retry::unreachable(broken(&settings.addresses[at], &error)))
+        let unreachable = |error| calve_retry::unreachable(self.broken(&settings.addresses[at], &error));
+        open.await.inspect(|_| self.logins.succeeded()).map_err(unreachable)
+    }
+
+    fn broken(&self, address: &Address, error: &io::Error) -> PortError {
+        let message = match error.kind() {
+            io::ErrorKind::UnexpectedEof => "the server closed the connection".to_owned(),
+            _ => http::one_line(&error.to_string()),
+        };
+        let (kind, hint) = match error.kind() {
+            io::ErrorKind::PermissionDenied => (
+                ErrorKind::Denied,
+                "Run kinit, or set KRB5_CLIENT_KTNAME to a keytab. Check hive.kerberos-service-name or \
+             hive.metastore.kerberos.principal, and name the host as the server's principal does.",
+            ),
+            _ if message.contains("certificate") => (ErrorKind::Config, http::CERTIFICATE_HINT),
+            _ => (ErrorKind::Transient, TRANSPORT_HINT),
+        };
+        PortError::new(self.logins.kind_of_failure(kind), address.shown(), message).with_hint(hint)
     }
 
     async fn post(&self, url: &Url, message: &[u8], patience: Duration) -> Result<Vec<u8>, Failure> {
@@ -197,23 +209,6 @@ impl Client {
 async fn exchange(socket: &mut Socket, method: &str, message: &[u8]) -> io::Result<Result<Struct, Struct>> {
     socket.send(message).await?;
     thrift::reply(socket, method).await
-}
-
-fn broken(address: &Address, error: &io::Error) -> PortError {
-    let message = match error.kind() {
-        io::ErrorKind::UnexpectedEof => "the server closed the connection".to_owned(),
-        _ => http::one_line(&error.to_string()),
-    };
-    let (kind, hint) = match error.kind() {
-        io::ErrorKind::PermissionDenied => (
-            ErrorKind::Denied,
-            "Run kinit, or set KRB5_CLIENT_KTNAME to a keytab. Check hive.kerberos-service-name or \
-             hive.metastore.kerberos.principal, and name the host as the server's principal does.",
-        ),
-        _ if message.contains("certificate") => (ErrorKind::Config, http::CERTIFICATE_HINT),
-        _ => (ErrorKind::Transient, TRANSPORT_HINT),
-    };
-    PortError::new(kind, address.shown(), message).with_hint(hint)
 }
 
 /// The error for an exception of the metastore. One class serves for every cause, so only its words tell them apart.

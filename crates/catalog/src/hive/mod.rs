@@ -75,7 +75,7 @@ impl Backend for HiveCatalog {
         for table in listed.ok_or_else(|| no_such_namespace(namespace, &self.client.settings.name))? {
             match table {
                 Ok(table) => tables.push(table),
-                Err(other) if other.locations.is_empty() => {}
+                Err(other) if other.locations.is_empty() && other.metadata_file.is_none() => {}
                 Err(other) => others.push(other),
             }
         }

@@ -68,8 +68,8 @@ impl Table {
     /// An Iceberg table with its metadata file, or as `Err` any other with its locations.
     pub(super) fn listed(&self) -> Result<ListedTable, ListedTable> {
         let mut listed = ListedTable::new(self.name().to_string());
-        if let Ok(pointer) = self.pointer() {
-            listed.metadata_file = Some(pointer.to_owned());
+        listed.metadata_file = self.parameter("metadata_location").map(str::to_owned);
+        if self.pointer().is_ok() {
             return Ok(listed);
         }
         let storage = self.fields.child(STORAGE);

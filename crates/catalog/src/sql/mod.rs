@@ -198,7 +198,10 @@ impl Backend for SqlCatalog {
         if own.is_empty() {
             self.check_name().await?;
         }
-        (listing.tables, listing.others) = (listed(own), listed(others));
+        // Their names start with their catalog's, since this catalog may have a namesake.
+        let in_catalog = |row: Row| Row { namespace: format!("{}.{}", row.catalog, row.namespace), ..row };
+        (listing.tables, listing.others) =
+            (listed(own), listed(others.into_iter().map(in_catalog).collect()));
         Ok(listing)
     }
 }

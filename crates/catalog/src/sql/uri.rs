@@ -208,5 +208,10 @@ mod tests {
             let error = postgres_options(&uri, &Default::default()).err().unwrap();
             assert!(!format!("{error:?}").contains("cret"), "{password}");
         }
+        let of_connector_j = "jdbc:mysql://(host=127.0.0.1,user=ann,password=secret)/ice";
+        assert!(
+            !format!("{:?}", mysql_options(of_connector_j, &Default::default()).err().unwrap())
+                .contains("cret")
+        );
     }
 }

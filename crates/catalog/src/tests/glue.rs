@@ -102,3 +102,39 @@ async fn lists_only_iceberg_tables_and_says_what_the_others_are() {
     assert!(open("db.nope").await.is_not_found());
     assert_eq!(open("a.b.t").await.kind(), ErrorKind::Config);
 }
+
+#[tokio::test]
+async fn the_listing_has_every_place_where_other_entries_keep_files() {
+    let server = Server::start(|seen| {
+        let storage =
+            json!({"Location": "s3://b/place", "SerdeInfo": {"Parameters": {"path": "s3://b/delta"}}});
+        let link = |name: &str, catalog: &str| {
+            let target = json!({"CatalogId": catalog, "DatabaseName": "db", "Name": "t"});
+            json!({"Name": name, "CatalogId": "007", "TargetTable": target, "StorageDescriptor": storage})
+        };
+        let tables = [
+            json!({"Name": "delta", "StorageDescriptor": storage}),
+            json!({"Name": "untyped", "Parameters": {"metadata_location": "s3://b/t/metadata/1.json"}}),
+            json!({"Name": "view", "TableType": "VIRTUAL_VIEW"}),
+            link("alias", "007"),
+            link("shared", "008"),
+        ];
+        match seen.header("x-amz-target") {
+            "AWSGlue.GetDatabases" => (200, json!({"DatabaseList": [{"Name": "db"}]})),
+            _ => (200, json!({"TableList": tables})),
+        }
+    })
+    .await;
+    let catalog = connect("glue", &settings(&[("glue.endpoint", &server.uri)])).await.unwrap();
+    let others = catalog.0.listing(&[]).await.unwrap().others;
+    let places = others.iter().map(|it| (&*it.name, it.locations.join(" "), it.metadata_file.as_deref()));
+    let both = "s3://b/place s3://b/delta".to_owned();
+    assert_eq!(
+        Vec::from_iter(places),
+        [
+            ("db.delta", both.clone(), None),
+            ("db.untyped", String::new(), Some("s3://b/t/metadata/1.json")),
+            ("db.shared", both, None)
+        ]
+    );
+}

@@ -23,7 +23,7 @@ pub(crate) struct Compact {
     #[arg(long, value_name = "SIZE", value_parser = values::target_size)]
     target_size: Option<u64>,
     /// Rewrite a partition's small files once there are N of them, or once they exceed the target size
-    /// together
+    /// together. A small file has less than 75% of the target size
     #[arg(long, value_name = "N", default_value_t = CompactOptions::default().min_files)]
     min_files: usize,
     /// Rewrite every data file that a delete file or deletion vector applies to, whatever the data file's

@@ -45,8 +45,8 @@ pub(crate) struct Expire {
     /// that its manifest list is truncated
     #[arg(long)]
     ignore_summary_totals: bool,
-    /// Continue even if calve cannot check that a REST catalog dropped no branch or tag along with the
-    /// expired snapshots
+    /// A REST catalog may drop a new branch or tag along with the expired snapshots. Continue even if calve
+    /// cannot check for that
     #[arg(long)]
     skip_ref_check: bool,
     #[command(flatten)]

@@ -17,10 +17,11 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub(crate) struct MergeManifests {
     /// The maximum total size of the manifests that are merged into one
-    /// [default: the table's setting, or 8MiB]
+    /// [default: the table's commit.manifest.target-size-bytes, or 8MiB]
     #[arg(long, value_name = "SIZE", value_parser = values::target_size)]
     target_size: Option<u64>,
-    /// Merge the group that has the newest manifest only if the group has at least N manifests
+    /// Manifests are packed into bins of the target size. Merge the newest bin only if it has at least N
+    /// manifests
     #[arg(long, value_name = "N", default_value_t = MergeOptions::default().min_count)]
     min_count: usize,
     /// Merge only the manifests of this partition spec

@@ -66,11 +66,12 @@ pub(super) struct OverrideArgs {
     /// Continue even if a manifest list or manifest is missing, provided that only expiring snapshots need it
     #[arg(long)]
     skip_missing: bool,
-    /// Continue even if calve cannot check that a REST catalog dropped no branch or tag along with the
-    /// expired snapshots
+    /// A REST catalog may drop a new branch or tag along with the expired snapshots. Continue even if calve
+    /// cannot check for that
     #[arg(long)]
     skip_ref_check: bool,
     /// Keep the last checkpoint snapshot of each Flink or Kafka Connect writer until the snapshot is this old
+    /// [default: as in the plan]
     #[arg(long, value_name = "AGE", value_parser = values::age)]
     writer_pin: Option<Duration>,
     /// Allow a cutoff for orphan removal within the last 24 hours. This can delete the files of a write in

@@ -90,7 +90,10 @@ fn usage_counts_small_files_and_advises_a_compaction_that_works() {
         assert_eq!(figure("small_files", unit) + figure("delete_files", unit), figure("current", unit));
     }
     let page = fs::read_to_string(table.scratch.path().join("page.html")).unwrap();
-    assert!(page.contains("small for 512.00 MiB") && page.contains("<code>calve compact orders"), "{page}");
+    assert!(
+        page.contains("small (target 512.00 MiB)") && page.contains("<code>calve compact orders"),
+        "{page}"
+    );
 
     let command: Vec<String> = serde_json::from_value(found["compact_command"].clone()).unwrap();
     Run::of(calve(table.scratch.path()).args(&command[1..]).arg("--yes")).exits(0);

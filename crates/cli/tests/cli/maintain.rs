@@ -179,3 +179,20 @@ fn an_encrypted_table_is_skipped_by_the_compaction_and_the_merge() {
     assert!(refusal.as_str().unwrap().contains("the table is encrypted"));
     assert_eq!(warehouse.tables[1].files(), before);
 }
+
+#[test]
+fn h03_a_registration_under_another_catalog_name_loses_no_file() {
+    let warehouse = with_policy("[defaults]\nolder-than = '0s'\nsweep = true");
+    let sql = "INSERT INTO iceberg_tables VALUES ('old', 'db', 'sales', $1, NULL)";
+    warehouse.execute(sql, &[&warehouse.metadata_location(1)]);
+    let before = warehouse.tables[1].files();
+    let maintain = ["maintain", "db.sales", "--policy=p.toml", "--catalog-name=lake", "--yes"];
+    for _ in 0..2 {
+        assert!(warehouse.run(&maintain).exits(0).stdout.contains("old.db.sales"));
+        assert!(warehouse.tables[1].files().is_superset(&before));
+        // The second run finds the kept files as orphans.
+        before.iter().for_each(|file| {
+            warehouse.tables[1].write(file, fs::read(warehouse.tables[1].root.join(file)).unwrap())
+        });
+    }
+}

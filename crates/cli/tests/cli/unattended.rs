@@ -182,3 +182,16 @@ fn h35_a_mirror_keeps_its_mark_through_a_merge() {
     let gone = &before - &table.files();
     assert!(!gone.is_empty() && gone.iter().all(|file| file.starts_with("metadata/")), "{gone:?}");
 }
+
+#[test]
+fn a_checkpoint_key_that_no_table_has_gets_one_warning() {
+    let warehouse = with_policy(&format!("{EXPIRE_ALL}checkpoint-keys = ['etl.offset', 'etl.ofset']"));
+    warehouse.tables[1]
+        .edit_metadata(|metadata| metadata["snapshots"][3]["summary"]["etl.offset"] = "7".into());
+    let expire =
+        ["expire", "db.sales", "--checkpoint-key=etl.offset", "--checkpoint-key=etl.ofset", "--json"];
+    for run in [maintain(&warehouse, &["--json"]), warehouse.run(&expire)] {
+        let warnings = run.exits(0).json()["warnings"].as_array().unwrap().clone();
+        assert!(matches!(&warnings[..], [it] if it.as_str().unwrap().contains("etl.ofset")), "{warnings:?}");
+    }
+}

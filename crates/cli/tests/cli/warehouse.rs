@@ -41,7 +41,7 @@ impl Warehouse {
         );
     }
 
-    fn execute(&self, sql: &'static str, values: &[&str]) {
+    pub(crate) fn execute(&self, sql: &'static str, values: &[&str]) {
         let uri = format!("sqlite://{}/catalog.db?mode=rwc", self.home().display());
         tokio::runtime::Runtime::new().unwrap().block_on(async {
             let mut connection = sqlx::SqliteConnection::connect(&uri).await.unwrap();

@@ -154,9 +154,19 @@ pub(crate) fn check_plain(metadata: &TableMetadata) -> Result<(), PortError> {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the table is encrypted, and a plain manifest would expose the keys of its files")]
+struct Encrypted;
+
 pub(super) fn encrypted(subject: &str) -> PortError {
-    refused(subject, "the table is encrypted, and a plain manifest would expose the keys of its files")
+    refused(subject, Encrypted)
+        .with_source(Encrypted)
         .with_hint("Do it with the engine that writes the table.")
+}
+
+/// Whether `error` refuses to write a manifest because its table is encrypted.
+pub fn is_due_to_encryption(error: &PortError) -> bool {
+    std::error::Error::source(error).is_some_and(|source| source.is::<Encrypted>())
 }
 
 /// The ids of the schemas from which the manifests of these specs take their partition types.

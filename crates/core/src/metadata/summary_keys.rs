@@ -22,6 +22,14 @@ const OF_ONE_COMMIT: [&str; 13] = [
     "wap.id",
 ];
 
+/// Each checkpoint key that is `given` or in the table's properties, and whether a snapshot of the table has it.
+pub fn checkpoint_keys_in_use(metadata: &TableMetadata, given: &[String]) -> Vec<(String, bool)> {
+    let is_in_use =
+        |key| metadata.snapshots().iter().rev().any(|it| !SummaryKeys(vec![key]).entries(it).is_empty());
+    let keys = SummaryKeys::of_checkpoints(metadata, given).0.into_iter();
+    keys.map(|key| (key.to_owned(), is_in_use(key))).collect()
+}
+
 /// One `*` in a key stands for any text.
 pub(crate) struct SummaryKeys<'a>(Vec<&'a str>);
 

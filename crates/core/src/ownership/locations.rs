@@ -23,17 +23,17 @@ pub struct TableLocations {
     import_depth: Option<usize>,
 }
 
-fn key(recorded: &str, rules: &PathRules) -> String {
+pub(super) fn key(recorded: &str, rules: &PathRules) -> String {
     resolved_key(&rules.map.resolve(recorded), rules)
 }
 
-fn resolved_key(resolved: &str, rules: &PathRules) -> String {
+pub(super) fn resolved_key(resolved: &str, rules: &PathRules) -> String {
     let location = Location::parse(resolved);
     format!("{}/{}", rules.store(&location), location.loose_path()).trim_end_matches('/').to_owned()
 }
 
 /// Every folder on the way to `folder`, and then that one.
-fn folders_to(folder: &str) -> impl Iterator<Item = &str> {
+pub(super) fn folders_to(folder: &str) -> impl Iterator<Item = &str> {
     folder.match_indices('/').map(|(end, _)| &folder[..end]).chain([folder])
 }
 
@@ -116,9 +116,20 @@ impl TableLocations {
             || ["schema.name-mapping.default", "snapshot"].iter().any(|key| properties.get(key).is_some())
     }
 
-    /// Takes note of more `resolved` folders that the table writes to.
-    pub fn add_folders(&mut self, resolved: &[String], rules: &PathRules) {
-        self.folders.extend(resolved.iter().map(|folder| resolved_key(folder, rules)));
+    /// Adds the real path of each of these places that is reached through a link. `links` has the resolved path
+    /// of such a place, and then its real path.
+    #[must_use]
+    pub fn with_links(mut self, links: &[(String, String)], rules: &PathRules) -> Self {
+        for (link, real) in links {
+            let (link, real) = (resolved_key(link, rules), resolved_key(real, rules));
+            if self.locations.contains(&link) {
+                self.locations.push(real.clone());
+            }
+            if self.folders.contains(&link) {
+                self.folders.insert(real);
+            }
+        }
+        self
     }
 
     /// Takes note of the folders of the table's files.
@@ -139,7 +150,7 @@ impl TableLocations {
         }
     }
 
-    fn places(&self) -> impl Iterator<Item = &String> {
+    pub(super) fn places(&self) -> impl Iterator<Item = &String> {
         self.locations.iter().chain(&self.folders).chain(&self.imported)
     }
 }
@@ -272,41 +283,4 @@ pub fn is_rewritten_copy(other: &TableMetadata, table: &TableMetadata, rules: &P
     !is_same.is_empty()
         && !is_same.contains(&true)
         && Overlaps::new([Some(&elsewhere)]).of(&TableLocations::of_run(table, rules)).is_empty()
-}
-
-/// The catalog's tables of other formats that lie in or around this table. Nothing lists their files, so every file
-/// in their locations counts as theirs, except in a folder of this table that lies below such a location.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct ForeignTables {
-    /// The name of the table in each location.
-    names: BTreeMap<String, String>,
-    own_folders: BTreeSet<String>,
-    rules: PathRules,
-}
-
-impl ForeignTables {
-    pub(super) fn new<'a>(
-        others: impl Iterator<Item = &'a ListedTable>,
-        metadata: &TableMetadata,
-        rules: &PathRules,
-    ) -> Self {
-        let own = TableLocations::of_run(metadata, rules);
-        let holds = |outer: &str, inner: &str| folders_to(inner).any(|folder| folder == outer);
-        let is_near =
-            |location: &str| own.places().any(|place| holds(place, location) || holds(location, place));
-        let located = others.flat_map(|it| it.locations.iter().map(|at| (key(at, rules), it.name.clone())));
-        let names = located.filter(|(location, _)| is_near(location)).collect();
-        Self { names, own_folders: own.folders, rules: rules.clone() }
-    }
-
-    /// The table that may need the file at `resolved`.
-    pub(super) fn holder(&self, resolved: &str) -> Option<&String> {
-        if self.names.is_empty() {
-            return None;
-        }
-        let innermost = |holder, folder| {
-            self.names.get(folder).or(Option::filter(holder, |_| !self.own_folders.contains(folder)))
-        };
-        folders_to(&resolved_key(resolved, &self.rules)).fold(None, innermost)
-    }
 }

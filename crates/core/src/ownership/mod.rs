@@ -4,6 +4,7 @@
 //! workflow needs it to commit.
 
 pub(crate) mod commit_lines;
+mod foreign_tables;
 pub(crate) mod formats;
 pub(crate) mod locations;
 pub(crate) mod moves;
@@ -15,14 +16,15 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::commit_lines::{is_second_line, is_successor};
+use self::foreign_tables::ForeignTables;
 pub(crate) use self::formats::OtherFormat;
+use self::locations::OtherLocations;
 pub(crate) use self::locations::TableLocations;
-use self::locations::{ForeignTables, OtherLocations};
 use self::moves::earlier_journals;
 use crate::fleet::TablePattern;
 use crate::{
-    Change, CleanupLevel, Commit, ErrorKind, FileKind, FileRef, KeptReason, ListedTable, OwnedLocations,
-    PathRules, PortError, Refusal, TableMetadata,
+    Change, CleanupLevel, Commit, ErrorKind, FileRef, KeptReason, ListedTable, OwnedLocations, PathRules,
+    PortError, Refusal, TableMetadata,
 };
 
 /// The tables that the user vouches for, although calve cannot check them.
@@ -91,8 +93,10 @@ pub struct Evidence {
     pub earlier_locations: Vec<String>,
     /// The locations of other tables that lie within a data or metadata folder of this one.
     pub other_locations: Vec<String>,
-    /// The catalog's tables of other formats, with their locations.
+    /// The [other entries](crate::TableListing::others) of the catalog's listing.
     pub foreign_tables: Vec<ListedTable>,
+    /// The table's location and folders that are reached through a symbolic link, each with its real path.
+    pub links: Vec<(String, String)>,
     /// The files, as recorded, that a repair could not reattach.
     pub unattached: Vec<String>,
 }
@@ -171,13 +175,14 @@ impl Ownership {
             .iter()
             .any(|(_, other)| commit_lines::share_metadata_files(other, metadata, rules));
         let foreign_tables = evidence.foreign_tables.iter().filter(|table| !ignored.has_name(&table.name));
+        let foreign_tables = ForeignTables::new(foreign_tables, metadata, &evidence.links, rules);
         Ok(Self {
             action,
             roots,
             other_locations: OtherLocations::new(&evidence.other_locations, rules),
-            foreign_tables: ForeignTables::new(foreign_tables, metadata, rules),
             mirror_of,
-            is_shared: has_twin || unknown.is_some(),
+            is_shared: has_twin || unknown.is_some() || foreign_tables.has_second_registration(),
+            foreign_tables,
             unattached: evidence.unattached.iter().map(|path| name_fingerprint(path)).collect(),
         })
     }
@@ -215,10 +220,7 @@ impl Ownership {
             {
                 Some(KeptReason::NotOwned)
             }
-            _ if file.kind.is_content() || file.kind == FileKind::Orphan => {
-                self.foreign_tables.holder(resolved).cloned().map(KeptReason::OtherTable)
-            }
-            _ => None,
+            _ => self.foreign_tables.holder(resolved, file.kind).cloned().map(KeptReason::OtherTable),
         }
     }
 

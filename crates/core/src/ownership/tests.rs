@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::FileKind;
 use crate::internal::{EarlierJournal, Overlaps, VersionSearch, is_unclaimed_commit};
 use crate::{ListedTable, PathMap};
 
@@ -208,29 +209,55 @@ fn a_moved_table_finds_its_earlier_journal_but_a_copy_not_the_originals() {
 #[test]
 fn a_table_of_another_format_keeps_the_files_in_its_location() {
     let ours = metadata("f", json!({"location": "/w/t"}));
-    let files = ["/w/t/p=1/f", "/w/t/data/f", "/w/t/data/csv/f", "/w/t/metadata/f"];
+    let own = "00000-0-0e059d4b-e5e8-41af-a763-76cbf3a3d0bc.parquet";
+    let files = [
+        format!("/w/t/p=1/{own}"),
+        format!("/w/t/data/{own}"),
+        format!("/w/t/data/csv/{own}"),
+        "/w/t/data/dt=1/000000_0".into(),
+        "/w/t/metadata/00001-a.metadata.json".into(),
+        "/w/t/metadata/000000_0".into(),
+    ];
+    let links = ["", "/data", "/metadata"].map(|it| (format!("/w/t{it}"), format!("/real/t{it}")));
     for (location, ignored, kept) in [
         // What `migrate` leaves of the Hive table.
-        ("file:/w/t/", "none", [true, false, false, false]),
-        ("/w", "none", [true, false, false, false]),
-        ("/w/t/data", "none", [false, true, true, false]),
-        ("/w/t/data/csv", "none", [false, false, true, false]),
-        ("/w/t/data", "db.*", [false; 4]),
-        ("/w/t2", "none", [false; 4]),
+        ("file:/w/t/", "none", [true, false, false, true, false, true]),
+        ("/w", "none", [true, false, false, true, false, true]),
+        ("/real/t", "none", [true, false, false, true, false, true]),
+        ("/w/t/data", "none", [false, true, true, true, false, false]),
+        ("/real/t/data", "none", [false, true, true, true, false, false]),
+        ("/w/t/data/csv", "none", [false, false, true, false, false, false]),
+        ("/w/t/data", "db.*", [false; 6]),
+        ("/w/t2", "none", [false; 6]),
     ] {
         let mut other = ListedTable::new("db.other");
         other.locations.push(location.into());
-        let evidence = Evidence { foreign_tables: vec![other], ..Evidence::default() };
+        let evidence = Evidence { foreign_tables: vec![other], links: links.to_vec(), ..Evidence::default() };
         let ignored = IgnoredTables { names: vec![TablePattern::parse(ignored).unwrap()], uuids: Vec::new() };
         for (action, kind) in [(Action::CleanUp, FileKind::Data), (Action::RemoveOrphans, FileKind::Orphan)] {
             let ownership =
                 Ownership::decide(&ours, &PathRules::default(), action, &evidence, &ignored).unwrap();
             let reason = |is_kept: bool| is_kept.then(|| KeptReason::OtherTable("db.other".into()));
             assert_eq!(
-                files.map(|it| ownership.keeps(FileRef::new(it, kind, 0), it)),
+                files.each_ref().map(|it| ownership.keeps(FileRef::new(it, kind, 0), it)),
                 kept.map(reason),
                 "{location}"
             );
         }
+    }
+}
+
+#[test]
+fn an_entry_that_points_into_the_metadata_folder_keeps_every_file() {
+    let ours = metadata("f", json!({"location": "/w/t"}));
+    for (folder, is_kept) in [("file:/w/t/metadata", true), ("/w/view/metadata", false)] {
+        let mut other = ListedTable::new("db.other");
+        other.metadata_file = Some(format!("{folder}/00001-a.metadata.json"));
+        let evidence = Evidence { foreign_tables: vec![other], ..Evidence::default() };
+        let (rules, ignored) = (PathRules::default(), IgnoredTables::default());
+        let ownership = Ownership::decide(&ours, &rules, Action::CleanUp, &evidence, &ignored).unwrap();
+        let list = FileRef::new("/w/t/metadata/snap-1.avro", FileKind::ManifestList, 0);
+        assert_eq!(ownership.keeps(list, list.path).is_some(), is_kept);
+        assert_eq!(ownership.may_delete_old_versions(), !is_kept);
     }
 }

@@ -89,7 +89,7 @@ pub enum KeptReason {
     LiveElsewhere(String),
     /// A live file in another directory has the same file name. A link or a second mount could make the two
     /// the same file.
-    #[error("a live file in another folder has the same name")]
+    #[error("a live file in another directory has the same name")]
     Namesake,
     /// The file's path passes through a symbolic link, so the file may be another table's.
     #[error("behind a symbolic link")]
@@ -119,7 +119,7 @@ pub enum KeptReason {
     #[error("the table is a mirror, and its data and delete files belong to {0}")]
     OtherFormat(String),
     /// The file lies in the table's location, but not in a place where an Iceberg writer puts files.
-    #[error("in no folder that the table writes to, so it may be another program's")]
+    #[error("outside the directories that the table writes to, so another program may own it")]
     OtherProgram,
     /// The file lies in the location of the named table, which is not an Iceberg table.
     #[error("in the location of {0}, which is no Iceberg table")]

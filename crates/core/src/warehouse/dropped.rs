@@ -26,6 +26,13 @@ impl LiveTable {
         Self { name: name.into(), uuid: metadata.uuid().map(str::to_owned), folders: folders.collect() }
     }
 
+    /// Adds `resolved` folders in which the table has files.
+    #[must_use]
+    pub fn with_folders(mut self, resolved: &[String]) -> Self {
+        self.folders.extend_from_slice(resolved);
+        self
+    }
+
     /// What is known of a table without its state: from the listing, and from the `error` of its load.
     pub fn of_listed(listed: &ListedTable, error: Option<&PortError>, rules: &PathRules) -> Self {
         let outline = error.and_then(PortError::table);

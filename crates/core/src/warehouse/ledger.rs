@@ -128,7 +128,7 @@ impl<'a> Ledger<'a> {
                 self.borrowing.users.extend(linked.map(|folder| (at, folder, false)));
                 self.known_importers.extend(TableLocations::may_import(&metadata).then_some(at));
                 self.claims.add(claims);
-                self.live.tables.push(live);
+                self.live.tables.push(live.with_folders(&linked_folders));
             }
             Err((error, known)) => {
                 let of_state = known.map(|metadata| TableLocations::new(&metadata, rules));

@@ -49,8 +49,12 @@ impl Executor for Local {
         seed_depth: Option<u32>,
     ) -> Result<Listing, Error> {
         let mut listing = LocalListing::new(scope, files.runtime.memory_limit);
-        let mut pages =
-            list_files(files.lister_for("a sweep")?, &scope.prefix(), seed_depth, files.runtime.concurrency);
+        let mut pages = list_files(
+            files.lister_for("orphan removal")?,
+            &scope.prefix(),
+            seed_depth,
+            files.runtime.concurrency,
+        );
         while let Some(mut page) = pages.try_next().await? {
             files.runtime.observer.advance(page.files.len() as u64);
             page.files.iter().try_for_each(|file| listing.add(file))?;

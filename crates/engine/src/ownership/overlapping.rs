@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use calve_core::internal::{TableLocations, is_rewritten_copy};
+use calve_core::internal::is_rewritten_copy;
 use calve_core::ownership::{Evidence, UnloadedTable};
 use calve_core::{
     FileBatch, ManifestFile, ManifestList, ManifestReader, Manifests, PortError, Siblings, SnapshotRoot,
@@ -23,7 +23,8 @@ pub(super) async fn find(services: &mut Services, metadata: &TableMetadata, evid
     else {
         return;
     };
-    let locations = TableLocations::of_run(metadata, &services.runtime.rules);
+    let locations = services.files.locations_of_run(metadata);
+    evidence.links = services.files.links_of(metadata);
     evidence.foreign_tables.clone_from(&survey.others);
     evidence.other_locations = survey.overlaps.locations_within(&locations);
     let (positions, mut overlapping) = (survey.overlaps.of(&locations), Vec::new());

@@ -78,7 +78,11 @@ impl Surveyor<'_> {
                 Some(listing) => Ok(listing),
                 None => self.files.runtime.retrying(|| self.tables.list()).await,
             };
-            others = listed.as_ref().map(|it| it.others.clone()).unwrap_or_default();
+            others = listed
+                .iter()
+                .flat_map(|it| &it.others)
+                .map(|it| self.files.with_real_locations(it))
+                .collect();
             let (listed, failures) = listed
                 .map_or_else(|error| (Vec::new(), vec![("*".into(), error)]), |it| (it.tables, it.failures));
             let has_lost_one = self.place_all(&listed, &mut known).await;
@@ -157,8 +161,7 @@ impl Surveyor<'_> {
             Ok(metadata) => metadata,
             Err(error) => return self.place(table, Err(error)),
         };
-        let mut locations = TableLocations::new(&metadata, &runtime.rules);
-        locations.add_folders(&self.files.linked_folders(&metadata), &runtime.rules);
+        let locations = self.files.locations(&metadata);
         if !TableLocations::may_import(&metadata) || self.ignored_by_all.has_name(&table.name) {
             return self.place(table, Ok(locations));
         }

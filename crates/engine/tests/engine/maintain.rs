@@ -242,3 +242,30 @@ fn deletes_that_never_work_are_waited_for_once_for_all_tables() {
     assert!(reports.iter().all(|report| report.deletions.failed.count > 0), "{reports:?}");
     assert!((75_000..120_000).contains(&(time_ms() - started_ms)), "{}", time_ms() - started_ms);
 }
+
+/// Its one table never loads, and leaves the listing when the counter runs down.
+struct Dropping(AtomicUsize);
+
+#[async_trait]
+impl Warehouse for Dropping {
+    async fn table_names(&self) -> Result<Vec<String>, Error> {
+        Ok(Vec::from_iter((self.0.fetch_sub(1, Ordering::Relaxed) > 1).then(|| "db.t".to_owned())))
+    }
+
+    async fn open_table(&self, name: &str, _: Budget) -> Result<(Table, TableMetadata), Error> {
+        Err(calve_core::PortError::not_found(name).into())
+    }
+}
+
+#[test]
+fn a_table_that_is_dropped_during_the_run_is_skipped_and_one_that_is_still_listed_fails() {
+    for (listings, is_dropped) in [(1, true), (2, false)] {
+        let options = MaintainOptions::new(vec![TablePattern::parse("*").unwrap()]);
+        let warehouse = Dropping(AtomicUsize::new(listings + 1));
+        let report = block_on(maintain(&warehouse, &|_: &str| Rules::default(), &options)).unwrap();
+        assert_eq!(
+            (report.tables[0].is_skipped, report.tables[0].errors.is_empty()),
+            (is_dropped, is_dropped)
+        );
+    }
+}

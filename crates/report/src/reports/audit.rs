@@ -149,7 +149,7 @@ impl AuditReport {
     /// What remains, and what is in doubt.
     pub(crate) fn write_findings(&self, text: &mut Text) {
         self.held.write(text, "Removed from main, but held by snapshots");
-        self.masked.write(text, "Deleted rows only masked");
+        self.masked.write(text, "Data files that still hold deleted rows");
         self.deletes.write(text, "Delete files and vectors");
         self.pending.write(text, "Waiting for a cleanup");
         self.orphans.write(text, "Orphans");
@@ -169,7 +169,7 @@ impl AuditReport {
 impl Report for AuditReport {
     fn write(&self, text: &mut Text) {
         text.line(format!("Table      {}", self.table));
-        text.line(format!("Deleted by {}", self.cutoff));
+        text.line(format!("Covers     rows deleted up to {}", self.cutoff));
         self.write_findings(text);
         self.write_steps(text);
         text.gap();
@@ -215,14 +215,14 @@ fn doubt(doubt: &Doubt, syntax: Syntax) -> (&'static str, String) {
         Doubt::EqualityDeletes(count) => (
             "equality_deletes",
             format!(
-                "Which data files are masked by {}. These hold the deleted keys, too.",
+                "Which data files hold the rows deleted by {}. Equality delete files hold the deleted keys, too.",
                 words::count(*count, "equality delete file")
             ),
         ),
         Doubt::UnnamedTargets(count) => (
             "position_deletes",
             format!(
-                "Which data files are masked by {} without a single target.",
+                "Which data files hold the rows deleted by {} whose manifests name no single data file.",
                 words::count(*count, "position delete file")
             ),
         ),
@@ -256,7 +256,7 @@ fn doubt(doubt: &Doubt, syntax: Syntax) -> (&'static str, String) {
         Doubt::LeftAlone(path) => (
             "left_alone",
             format!(
-                "What is in {path}, which no snapshot has and no sweep deletes. There may be more like it."
+                "What is in {path}, which no snapshot references and orphan removal leaves alone. There may be more such files."
             ),
         ),
         Doubt::Undated(count) => (
@@ -292,7 +292,7 @@ fn action(step: &Step, advice: &Advice) -> Action {
                 advice.call("rewrite_data_files", &[which, ["remove-dangling-deletes", "true"]].concat()),
                 advice.call("rewrite_position_delete_files", &["rewrite-all", "true"]),
             ];
-            let text = "Compact, to write the data files again without the masked rows:";
+            let text = "Compact, to write the data files again without the deleted rows:";
             Action {
                 statements,
                 ..in_shell("compact", text, advice.command("compact", ["--apply-deletes".into()]))
@@ -320,7 +320,8 @@ fn action(step: &Step, advice: &Advice) -> Action {
             let mut text = "Expire the snapshots that hold the rows. Time travel to them ends".to_owned();
             if *unpins_writer {
                 flags.extend(["--writer-pin".into(), "0s".into()]);
-                text += ". A streaming writer loses its bookmark, so let it commit first or stop it for good";
+                text +=
+                    ". A streaming writer loses its checkpoint, so let it commit first or stop it for good";
             }
             in_shell("expire", &(text + ":"), advice.command("expire", flags))
         }
@@ -331,7 +332,7 @@ fn action(step: &Step, advice: &Advice) -> Action {
         ),
         Step::DeleteKept { roots } => in_shell(
             "resume",
-            "Delete what earlier cleanups kept outside the table's folders, if no other table uses those files:",
+            "Delete what earlier cleanups kept outside the table's locations, if no other table uses those files:",
             advice.command("resume", roots.iter().flat_map(|root| ["--allow-root".into(), root.clone()])),
         ),
         Step::Sweep { root, older_than_ms, is_recent } => {
@@ -340,9 +341,9 @@ fn action(step: &Step, advice: &Advice) -> Action {
             flags.extend(is_recent.then(|| "--allow-recent".into()));
             let text = match is_recent {
                 true => {
-                    "Sweep the orphans. Stop all writers first, or wait a day and leave out --allow-recent:"
+                    "Remove the orphans. Stop all writers first, or wait a day and leave out --allow-recent:"
                 }
-                false => "Sweep the orphans:",
+                false => "Remove the orphans:",
             };
             in_shell("sweep", text, advice.command("orphans", flags))
         }

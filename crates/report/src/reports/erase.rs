@@ -80,7 +80,7 @@ impl Erasing {
     }
 
     pub(crate) fn write(&self, text: &mut Text) {
-        text.line(format!("Deleted by {}", self.cutoff));
+        text.line(format!("Covers     rows deleted up to {}", self.cutoff));
         let is_preview = self.status == Status::Preview;
         if is_preview {
             self.audit.iter().for_each(|audit| audit.write_findings(text));
@@ -159,7 +159,7 @@ fn action(step: &EraseStep) -> Action {
             let place = root.as_ref().map(|root| format!(" in {root}")).unwrap_or_default();
             new(
                 "sweep",
-                format!("Sweep the orphans{place} from before {}.", Time(*older_than_ms)),
+                format!("Remove the orphans{place} from before {}.", Time(*older_than_ms)),
                 Vec::new(),
             )
         }
@@ -207,7 +207,7 @@ fn work_left(audit: &Audit, again: Phrase) -> (&'static str, Phrase) {
             ],
         ),
         Some(Step::DeleteKept { roots }) => (
-            "files outside the table's folders remain",
+            "files outside the table's locations remain",
             phrase![
                 "If no other table uses them, ",
                 again,

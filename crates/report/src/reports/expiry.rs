@@ -77,7 +77,7 @@ pub(super) fn reason(rule: &KeepRule, syntax: Syntax) -> String {
             format!("among the last {count} of {branch}{}", whose(own_setting))
         }
         KeepRule::Young { branch, own_setting: false, .. } => {
-            format!("on {branch} and younger than the cutoff")
+            format!("on {branch} and newer than the cutoff")
         }
         KeepRule::Young { branch, cutoff_ms, own_setting } => {
             format!("on {branch} since {}{}", words::time(*cutoff_ms), whose(own_setting))
@@ -88,10 +88,12 @@ pub(super) fn reason(rule: &KeepRule, syntax: Syntax) -> String {
         KeepRule::RecentHead { branch, cutoff_ms, own_setting } => {
             format!("was the head of {branch} until after {}{}", words::time(*cutoff_ms), whose(own_setting))
         }
-        KeepRule::YoungUnreferenced => "on no branch, but younger than the cutoff".into(),
+        KeepRule::YoungUnreferenced => "on no branch, but newer than the cutoff".into(),
         KeepRule::WriterPin { branch, writer, marker } => {
             let setting = Setting::Name("writer_pin").spell(syntax);
-            format!("pinned by {writer}, whose bookmark on {branch} is snapshot {marker} (see {setting})")
+            format!(
+                "pinned by {writer}, whose last checkpoint on {branch} is snapshot {marker} (see {setting})"
+            )
         }
         other => format!("{other:?}"),
     }
@@ -207,7 +209,7 @@ pub(crate) struct ExpiryResult {
     is_deferred: bool,
     replaced_metadata_file: Option<String>,
     undo_until: Option<Time>,
-    /// Whether the expiry leaves every file to a sweep.
+    /// Whether the expiry leaves every file to orphan removal.
     #[serde(skip)]
     leaves_files: bool,
     #[serde(flatten)]
@@ -244,9 +246,9 @@ impl ExpiryResult {
                 text.line(phrase!["Undo       ", undo, " is possible until the files are deleted"])
             }
             None => text.line(phrase![
-                "Undo       only from the old versions of a bucket; ",
+                "Undo       needs a versioned bucket, since the files are deleted. Use ",
                 Setting::Name("grace"),
-                " leaves time for one"
+                " to keep them for a while."
             ]),
         }
     }
@@ -256,6 +258,8 @@ impl ExpiryResult {
         let deleted = words::files(self.cleanup.deleted.total());
         Ending::Applied(vec![if self.removed.is_empty && !self.cleanup.has_acted {
             "Nothing to expire.".to_owned()
+        } else if self.is_deferred && self.leaves_files {
+            format!("Expired {expired}. A run after the grace period deletes their files.")
         } else if self.is_deferred {
             format!("Expired {expired} and deleted {deleted}. A run after the grace period deletes the rest.")
         } else {

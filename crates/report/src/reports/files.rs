@@ -73,7 +73,7 @@ impl Kept {
                 phrase![" ", List, " names them, and ", Name("allow_root"), " lets calve delete there."]
             }
             KeptReason::NotShown => {
-                phrase![" A sweep with ", Call("orphans", vec![]), " finds whatever is left of it."]
+                phrase![" ", Call("orphans", vec![]), " finds these files later."]
             }
             KeptReason::BehindLink => {
                 phrase![" If the link is the table's own, give it as ", Name("allow_root"), "."]
@@ -145,9 +145,9 @@ fn kept_code(reason: &KeptReason) -> &'static str {
 
 pub(crate) fn remembered_warning(tally: Tally) -> Phrase {
     phrase![
-        format!("garbage is left outside the table's folders: {}. ", words::files(tally)),
+        format!("garbage is left outside the table's locations: {}. ", words::files(tally)),
         Call("audit", vec![]),
-        " names the folders, ",
+        " names the directories, ",
         Call("resume", vec![]),
         " deletes it once ",
         Name("allow_root"),
@@ -161,6 +161,6 @@ pub(crate) fn remembered_warning(tally: Tally) -> Phrase {
 pub(crate) fn write_remembered(text: &mut Text, tally: Tally) {
     if tally.count > 0 {
         text.gap();
-        text.line(format!("Earlier cleanups kept {} outside the table's folders.", words::files(tally)));
+        text.line(format!("Earlier cleanups kept {} outside the table's locations.", words::files(tally)));
     }
 }

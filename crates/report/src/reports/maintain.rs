@@ -175,8 +175,13 @@ impl Summary {
     pub(crate) fn counts(&self) -> String {
         use Status::{Deferred, Done, Failed, Incomplete, Postponed, Preview, Quiet, Refused, Skipped};
         let statuses = [Preview, Done, Deferred, Postponed, Quiet, Skipped, Refused, Failed, Incomplete];
+        let in_words = |status: Status| match status {
+            Preview => "with work to do",
+            Quiet => "with nothing to do",
+            other => other.name(),
+        };
         let counts = statuses.into_iter().filter(|it| self.count(*it) > 0);
-        let counts = Vec::from_iter(counts.map(|it| format!("{} {}", self.count(it), it.name())));
+        let counts = Vec::from_iter(counts.map(|it| format!("{} {}", self.count(it), in_words(it))));
         format!("{}: {}", words::count(self.tables.len(), "table"), counts.join(", "))
     }
 
@@ -214,6 +219,7 @@ impl Report for Summary {
         let garbage = match (waiting.count, self.is_applied) {
             (0, _) => words::files(total),
             (_, true) => format!("{}. A grace period holds {}", words::files(total), words::files(waiting)),
+            (all, false) if all == total.count => format!("{} after a grace period", words::files(waiting)),
             (_, false) => {
                 let now = Tally { count: total.count - waiting.count, bytes: total.bytes - waiting.bytes };
                 format!("{} now and {} after a grace period", words::files(now), words::files(waiting))
@@ -303,7 +309,10 @@ impl MaintainedTable {
     fn notes(&self) -> Vec<String> {
         let mut notes = self.compaction.notes();
         if !self.overlaps.is_empty() {
-            notes.push(format!("  overlaps {}, whose files it keeps", self.overlaps.join(", ")));
+            notes.push(format!(
+                "  overlaps {}, so calve keeps the files that they share",
+                self.overlaps.join(", ")
+            ));
         }
         notes.extend(
             self.deleted

@@ -75,7 +75,7 @@ impl Listing {
             ("listed", self.funnel.listed),
             ("live", self.funnel.live),
             ("hidden", self.funnel.hidden),
-            ("too young", self.funnel.too_young),
+            ("too recent", self.funnel.too_young),
             ("excluded", self.funnel.excluded),
             ("orphaned", self.funnel.orphaned),
         ];

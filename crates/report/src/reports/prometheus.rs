@@ -47,7 +47,7 @@ const TABLE_GAUGES: [Gauge; 18] = [
     ("not_freed_bytes", "Their size.", |table| table.deleted.not_freed.bytes),
     ("failed_files", "Files that could not be deleted.", |table| table.deleted.failed.count),
     ("pending_cleanups", "Cleanups that are left.", |table| table.intents.len() as u64),
-    ("kept_files", "Garbage that is left outside the table's folders.", |table| table.remembered.count),
+    ("kept_files", "Garbage that is left outside the table's locations.", |table| table.remembered.count),
     ("kept_bytes", "Its size.", |table| table.remembered.bytes),
 ];
 

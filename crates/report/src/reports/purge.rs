@@ -63,7 +63,7 @@ impl Purging {
                 files::table(text, "To delete", &planned.files.0);
                 files::write_kept(text, &planned.kept);
                 text.gap();
-                text.line("None of the given catalogs has this table. calve cannot see one that another catalog has.");
+                text.line("None of the given catalogs has this table. calve cannot tell whether some other catalog has it.");
             }
             Stage::Applied { deleted, .. } => deleted.write(text),
         }

@@ -147,7 +147,7 @@ impl Repairing {
             let files = words::count(self.earlier_unattached, "file");
             let forget = Setting::On("forget_unattached");
             text.line(phrase![
-                format!("calve keeps {files} for earlier repairs. To let a sweep delete them, add "),
+                format!("calve keeps {files} for earlier repairs. To let orphan removal delete them, add "),
                 forget,
                 "."
             ]);

@@ -108,6 +108,8 @@ impl AbandonResult {
 
     pub(crate) fn ending(&self) -> Ending {
         let id = &self.abandoned;
-        Ending::Applied(vec![format!("Dropped the intent {id}. Files that only it reached are now orphans.")])
+        Ending::Applied(vec![format!(
+            "Dropped the intent {id}. The files that only its snapshots referenced are now orphans."
+        )])
     }
 }

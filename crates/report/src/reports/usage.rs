@@ -129,7 +129,7 @@ impl UsageReport {
 
     /// The parts of the current snapshot that a compaction is for.
     pub(super) fn compactable(&self) -> [(String, Tally); 2] {
-        let small = format!("small for {}", words::bytes(self.target_file_size));
+        let small = format!("small (target {})", words::bytes(self.target_file_size));
         [(small, self.small_files), ("delete files".into(), self.delete_files)]
     }
 
@@ -157,7 +157,7 @@ impl UsageReport {
     pub(super) fn undeletable_note(&self) -> String {
         let files = words::files(self.undeletable);
         format!(
-            "No expiry deletes {files}: they lie outside the table's folders, or it has gc.enabled=false."
+            "No expiry deletes {files}: they lie outside the table's locations, or the table has gc.enabled=false."
         )
     }
 

@@ -103,9 +103,14 @@ impl Report for VerifyReport {
         if let Some(damaged) = &self.damaged {
             text.line(format!("Damaged    {damaged}"));
             text.line(match self.newest_whole_snapshot_id.zip(self.newest_whole_time) {
-                Some((Id(id), time)) => format!("Whole      the newest is snapshot {id}, of {time}").into(),
+                Some((Id(id), time)) => {
+                    format!("Intact     the newest undamaged snapshot is {id}, of {time}").into()
+                }
                 None => {
-                    phrase!["Whole      no snapshot; if the table was moved, add ", Setting::Name("map_path")]
+                    phrase![
+                        "Intact     none of the snapshots; if the table was moved, add ",
+                        Setting::Name("map_path")
+                    ]
                 }
             });
             match self.lost_rows {

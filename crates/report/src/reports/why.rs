@@ -138,7 +138,7 @@ fn verdict(
 ) -> (&'static str, String, Option<Vec<String>>) {
     let setting = |name| Setting::Name(name).spell(syntax);
     let outside = format!(
-        "it lies outside the table's folders, so an expiry deletes it only with {}",
+        "it lies outside the table's locations, so an expiry deletes it only with {}",
         setting("allow_root")
     );
     let obstacle = match (found.is_gc_disabled, found.is_outside) {
@@ -186,17 +186,21 @@ fn verdict(
                 modified_ms.map(|time_ms| time_ms.saturating_sub(OrphanOptions::default().older_than.at(0)));
             let when = due_ms
                 .map_or("3 days old".into(), |due_ms| format!("3 days old, from {}", words::time(due_ms)));
-            let text = format!("Nothing keeps it. A sweep deletes this orphan once it is {when}:");
+            let text = format!("Nothing keeps it. Orphan removal deletes it once it is {when}:");
             ("orphan", text, Some(advice.command("orphans", [])))
         }
         Fate::LeftAlone(reason) => {
             let guess = "it is hidden, a link, an engine's own, in a nested table, or of unknown age";
             let reason = reason.as_ref().map_or(guess.into(), ToString::to_string);
-            ("left_alone", format!("No snapshot has it, but a sweep leaves it alone: {reason}."), None)
+            (
+                "left_alone",
+                format!("No snapshot references it, but orphan removal leaves it alone: {reason}."),
+                None,
+            )
         }
         Fate::Unsweepable(refusal) => (
             "left_alone",
-            format!("No snapshot has it, but a sweep of its folder is refused: {refusal}."),
+            format!("No snapshot references it, but calve refuses to remove orphans there: {refusal}."),
             None,
         ),
         Fate::Absent => ("absent", "No snapshot has it, and there is no such file.".into(), None),

@@ -166,6 +166,15 @@ impl Session {
         for pattern in &report.unmatched_patterns {
             messages.warn(format!("{:?} matches no table", pattern.as_str()));
         }
+        for key in &report.unmatched_checkpoint_keys {
+            messages.warn(words::unmatched_checkpoint_key(key));
+        }
+        for (table, step) in report.tables.iter().filter_map(|it| Some((&it.name, it.too_long_step?))) {
+            let name = steps::name(step);
+            let problem = format!("the step {name} took most of the time limit and got nowhere. Raise ");
+            let remedy = ", or give this table a run of its own.";
+            messages.warn_about(Some(table), phrase![problem, Setting::Name("time_limit"), remedy]);
+        }
         for section in &report.unmatched_sections {
             let effect = match section.stops_run {
                 true => phrase![". It protects files, so it stops a run with ", Setting::Apply],

@@ -12,6 +12,7 @@ use crate::failure::Failure;
 use crate::reports::{files, steps};
 use crate::syntax::Setting::Name;
 use crate::syntax::{Phrase, phrase};
+use crate::words;
 
 pub(crate) const MAX_UNCHECKED_TABLES: usize = 5;
 
@@ -209,6 +210,7 @@ impl Observer for Watcher {
             }
             Notice::SpecSkipped(error) => format!("some manifests stay unmerged: {error}").into(),
             Notice::NotMeasured(reason) => format!("cannot measure the table's health: {reason}").into(),
+            Notice::UnmatchedCheckpointKey(key) => words::unmatched_checkpoint_key(&key).into(),
             Notice::Remembered(tally) => files::remembered_warning(tally),
             other => format!("{other:?}").into(),
         };

@@ -3,6 +3,7 @@
 use std::error::Error;
 
 use calve_core::{ErrorKind, PortError};
+use calve_retry::LoginHistory;
 use object_store::client::{HttpError, HttpErrorKind};
 
 use super::request::Reply;
@@ -35,10 +36,8 @@ pub(super) struct Rejection {
 
 impl Failure {
     /// A request that could not be addressed or signed.
-    pub(super) fn unsent(error: &PortError, has_had_credentials: bool, credentials_hint: &str) -> Self {
-        // A source that gave credentials before is more likely down than unwilling.
-        let is_outage = has_had_credentials && error.kind() == ErrorKind::Denied;
-        let kind = if is_outage { ErrorKind::Transient } else { error.kind() };
+    pub(super) fn unsent(error: &PortError, logins: &LoginHistory, credentials_hint: &str) -> Self {
+        let kind = logins.kind_of_failure(error.kind());
         let named = PortError::new(kind, "", error).with_hint(error.hint().unwrap_or(credentials_hint));
         Self { cause: Cause::Local(named.into()), in_doubt: false }
     }

@@ -35,7 +35,6 @@ mod xml;
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -120,7 +119,7 @@ struct Bucket {
     keeps_empty_segments: AtomicBool,
     /// The server's words, once it has turned down a conditional write as not implemented.
     lacks_conditions: OnceLock<String>,
-    has_had_credentials: AtomicBool,
+    logins: calve_retry::LoginHistory,
 }
 
 impl Bucket {
@@ -133,7 +132,7 @@ impl Bucket {
             delete_slots: Semaphore::new(SINGLE_DELETES_IN_FLIGHT),
             keeps_empty_segments: AtomicBool::new(false),
             lacks_conditions: OnceLock::new(),
-            has_had_credentials: AtomicBool::new(false),
+            logins: Default::default(),
         })
     }
 }
@@ -149,10 +148,13 @@ async fn send<C: Cloud>(cloud: &C, request: &Request<'_>) -> Result<Reply, Failu
 }
 
 async fn signed<C: Cloud>(cloud: &C, request: &Request<'_>) -> Result<HttpRequest, Failure> {
-    let has_had_credentials = &cloud.bucket().has_had_credentials;
-    let unsent = |error| Failure::unsent(&error, has_had_credentials.load(Relaxed), C::CREDENTIALS_HINT);
+    let logins = &cloud.bucket().logins;
+    let unsent = |error| Failure::unsent(&error, logins, C::CREDENTIALS_HINT);
     let signed = cloud.prepare(request).await.map_err(unsent)?;
-    has_had_credentials.store(!cloud.signs_remotely(), Relaxed);
+    // A remote signer decides on each request, so its denial stands.
+    if !cloud.signs_remotely() {
+        logins.succeeded();
+    }
     Ok(signed)
 }
 

@@ -1,6 +1,6 @@
 //! Selecting the snapshots, planning their files and checking the limits. A preview ends here.
 
-use calve_core::internal::unused_metadata;
+use calve_core::internal::{checkpoint_keys_in_use, unused_metadata};
 use calve_core::ownership::Action;
 use calve_core::planner::{OnMissing, Planner};
 use calve_core::{
@@ -15,7 +15,7 @@ use crate::ownership::check_ownership_in;
 use crate::services::Services;
 use crate::state::TableState;
 use crate::workflows::cleanup::{Remembered, ResumePlan, ReusablePlan, remembered, resume};
-use crate::{Error, Garbage};
+use crate::{Error, Garbage, Notice};
 
 /// What an expiry would do. Nothing has changed yet; [`apply`](Self::apply) carries it out.
 pub struct ExpiryPlan {
@@ -51,6 +51,9 @@ async fn plan_on(
         None => Selection::new(metadata, &policy)?,
     };
     options.limits.check_snapshots(selection.expired.len())?;
+    for (key, _) in checkpoint_keys_in_use(metadata, &policy.checkpoint_keys).into_iter().filter(|it| !it.1) {
+        services.runtime.observer.notice(Notice::UnmatchedCheckpointKey(key));
+    }
     let roots = SnapshotRoot::all(metadata, selection.expired.iter().filter_map(|id| metadata.snapshot(*id)));
     let expired = Vec::from_iter(roots.into_iter().map(|root| (root, options.cleanup)));
 

@@ -1,7 +1,9 @@
 //! The first look at each table. It keeps no metadata, of which a warehouse has too much.
 
+use std::collections::BTreeSet;
+
 use calve_core::fleet::{Budget, Rules, manifest_count};
-use calve_core::internal::TableLocations;
+use calve_core::internal::{TableLocations, checkpoint_keys_in_use};
 use calve_core::{IntentState, ListedTable, PortError, SnapshotRoot, TableMetadata};
 use futures::{StreamExt, stream};
 use tracing::Instrument;
@@ -23,8 +25,8 @@ pub(super) struct Look {
     has_cleanup: bool,
     /// Whether it gets a compaction or a verification. The metadata cannot show the need for either.
     needs_reading: bool,
-    /// How urgent its work is.
-    pub(super) overdue_ms: u64,
+    /// See [`checkpoint_keys_in_use`].
+    pub(super) checkpoint_keys: Vec<(String, bool)>,
     pub(super) report: TableReport,
 }
 
@@ -34,6 +36,20 @@ impl Look {
             && !self.report.is_postponed
             && (self.report.trigger.is_some() || self.has_cleanup || self.needs_reading)
     }
+
+    /// How urgent its work is. A cleanup that was cut short has no snapshot left to show how long it has waited.
+    pub(super) fn overdue_ms(&self) -> u64 {
+        if self.has_cleanup { u64::MAX } else { self.report.health.map_or(0, |it| it.overdue_ms) }
+    }
+}
+
+/// One policy may name a key for many tables, so only a key that none of them has is likely to be misspelt.
+pub(super) fn unmatched_checkpoint_keys(looks: &[Look]) -> Vec<String> {
+    let keys = |is_in_use: bool| {
+        let all = looks.iter().flat_map(|look| &look.checkpoint_keys);
+        BTreeSet::from_iter(all.filter(|it| it.1 == is_in_use).map(|it| it.0.clone()))
+    };
+    Vec::from_iter(&keys(false) - &keys(true))
 }
 
 impl Run<'_> {
@@ -63,16 +79,18 @@ impl Run<'_> {
         let opened = self.open(&listed.name, share).await;
         let locations = match &opened {
             Ok((_, metadata)) if TableLocations::may_import(metadata) => None,
-            Ok((services, metadata)) => Some(Ok(TableLocations::new(metadata, &services.runtime.rules))),
+            Ok((services, metadata)) => Some(Ok(services.files.locations(metadata))),
             // Placing a table takes fewer rights than opening it, but is no faster.
             Err(error) => Some(port_error(error.clone())).filter(PortError::is_retryable).map(Err),
         };
-        let locations_of_run =
-            opened.as_ref().ok().map(|(it, metadata)| TableLocations::of_run(metadata, &it.runtime.rules));
+        let locations_of_run = opened.as_ref().ok().map(|(it, metadata)| it.files.locations_of_run(metadata));
         let services = opened.as_ref().ok().map(|(services, _)| services.clone());
         // Only an expiry finishes earlier cleanups, so without one a table with no step has nothing to do.
         let is_skipped = rules.skip
             || !(self.takes(Step::Expire) || rules.compact || rules.merge || rules.sweep || rules.verify);
+        let metadata = opened.iter().map(|(_, metadata)| metadata).filter(|_| !is_skipped && rules.expire);
+        let checkpoint_keys =
+            metadata.flat_map(|it| checkpoint_keys_in_use(it, &rules.retention.checkpoint_keys)).collect();
         let mut report = TableReport { name: listed.name.clone(), is_skipped, ..TableReport::default() };
         let assessed = match opened {
             _ if is_skipped => Ok(false),
@@ -85,13 +103,20 @@ impl Run<'_> {
         };
         let has_cleanup = assessed == Ok(true);
         if let Err(error) = assessed {
-            report.add_error(Step::Load, error, self.stop.is_cancelled(), false);
+            report.add_error(Step::Load, error, self.stop.is_cancelled());
         }
-        // A cleanup that was cut short has no snapshot left to show for how long it has waited.
-        let overdue_ms = if has_cleanup { u64::MAX } else { report.health.map_or(0, |it| it.overdue_ms) };
         self.options.observer.advance(1);
         let needs_reading = (rules.compact || rules.verify) && !is_skipped;
-        Look { listed, locations, locations_of_run, services, has_cleanup, needs_reading, overdue_ms, report }
+        Look {
+            listed,
+            locations,
+            locations_of_run,
+            services,
+            has_cleanup,
+            needs_reading,
+            checkpoint_keys,
+            report,
+        }
     }
 }
 

@@ -46,13 +46,11 @@ impl TableHealth {
 }
 
 impl Run<'_> {
-    /// Measures the tables that have not been measured yet.
-    pub(super) async fn measure(&self, reports: &mut [TableReport]) {
+    /// Measures those of the tables that have loaded.
+    pub(super) async fn measure(&self, reports: Vec<&mut TableReport>) {
         let (at_once, share) = self.options.budget.split(reports.len());
-        let measure = |report| self.measure_one(report, share);
-        let measures = Vec::from_iter(
-            reports.iter_mut().filter(|it| it.health.is_some_and(|it| it.pending.is_none())).map(measure),
-        );
+        let loaded = reports.into_iter().filter(|it| it.health.is_some());
+        let measures = Vec::from_iter(loaded.map(|report| self.measure_one(report, share)));
         stream::iter(measures).buffer_unordered(at_once).count().await;
     }
 

@@ -136,9 +136,11 @@ async fn maintain_all(run: &Run<'_>) -> Result<MaintenanceReport, Error> {
     // Any table of the catalog may keep files where one of these is about to delete.
     let survey = run.survey(listing, &looks).await;
     let mut report = MaintenanceReport { unmatched_patterns, unmatched_sections, ..Default::default() };
+    report.unmatched_checkpoint_keys = first_look::unmatched_checkpoint_keys(&looks);
+    let mut measured = HashSet::new();
     if let Some(survey) = survey {
         let groups = overlapping::groups(&survey.first, &looks);
-        let need = |group: &Vec<usize>| group.iter().map(|at| looks[*at].overdue_ms).max().unwrap_or(0);
+        let need = |group: &Vec<usize>| group.iter().map(|at| looks[*at].overdue_ms()).max().unwrap_or(0);
         let order = serving_order(&Vec::from_iter(groups.iter().map(need)), SystemClock.random());
         report.unplaced =
             survey.first.failures().map(|(name, error)| (name.to_owned(), error.clone().into())).collect();
@@ -146,6 +148,7 @@ async fn maintain_all(run: &Run<'_>) -> Result<MaintenanceReport, Error> {
             looks.into_iter().map(|look| overlapping::with_overlaps(&survey.first, look)).collect();
         let groups = order.into_iter().map(|at| groups[at].clone()).collect();
         for (at, table) in run.work(&report.tables, groups, &survey).await {
+            measured.insert(table.name.clone());
             report.tables[at] = table;
         }
     } else {
@@ -158,7 +161,7 @@ async fn maintain_all(run: &Run<'_>) -> Result<MaintenanceReport, Error> {
     }
     run.skip_dropped(&mut report.tables).await;
     if options.measure_health {
-        run.measure(&mut report.tables).await;
+        run.measure(report.tables.iter_mut().filter(|it| !measured.contains(&it.name)).collect()).await;
     }
     Ok(report)
 }
@@ -297,8 +300,8 @@ impl Observer for WithoutProgress {
     }
 
     fn notice(&self, notice: Notice) {
-        // The table's report has this one, and can name the table.
-        if !matches!(notice, Notice::Remembered(_)) {
+        // The run's report has these.
+        if !matches!(notice, Notice::Remembered(_) | Notice::UnmatchedCheckpointKey(_)) {
             self.0.notice(notice);
         }
     }

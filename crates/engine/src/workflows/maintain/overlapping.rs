@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use calve_core::fleet::Budget;
-use calve_core::internal::TableLocations;
 use calve_core::{
     ErrorKind, IgnoredTables, ListedTable, PortError, SiblingPorts, Siblings, TableListing, TableMetadata,
     async_trait,
@@ -100,7 +99,7 @@ impl Run<'_> {
         let survey = self.fresh_survey(shared).await?;
         let (mut services, metadata) = self.open(name, share).await?;
         let mut others = BTreeMap::new();
-        for at in survey.overlaps.of(&TableLocations::of_run(&metadata, &services.runtime.rules)) {
+        for at in survey.overlaps.of(&services.files.locations_of_run(&metadata)) {
             let (other, place) = &survey.tables[at];
             if other.name != name && place.error.is_none() {
                 let opened = self.open(&other.name, share).await;

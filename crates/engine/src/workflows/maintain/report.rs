@@ -2,7 +2,8 @@
 
 use calve_core::compact::{CompactTotals, SkippedFile};
 use calve_core::fleet::{TablePattern, Trigger, UnmatchedSection};
-use calve_core::{ErrorKind, FileTotals, PendingIntent, Refusal, Tally};
+use calve_core::internal::is_due_to_encryption;
+use calve_core::{FileTotals, PendingIntent, Refusal, Tally};
 
 use super::TableHealth;
 use crate::{Deletions, Error};
@@ -17,6 +18,8 @@ pub struct MaintenanceReport {
     pub unmatched_patterns: Vec<TablePattern>,
     /// The sections of the policy that match no table of the catalog.
     pub unmatched_sections: Vec<UnmatchedSection>,
+    /// The [checkpoint keys](calve_core::Retention::checkpoint_keys) that no snapshot of any table has.
+    pub unmatched_checkpoint_keys: Vec<String>,
     /// The tables and namespaces that failed to load, so that calve could not check them for shared files.
     pub unplaced: Vec<(String, Error)>,
 }
@@ -97,6 +100,8 @@ pub struct TableReport {
     /// Whether work is left for the next run, because this run was stopped or other writers kept committing
     /// first.
     pub is_postponed: bool,
+    /// A step that ran for most of the time limit and got nowhere. Later runs are unlikely to finish it.
+    pub too_long_step: Option<Step>,
     /// How many problems the verification found, if there was one.
     pub problems: Option<u64>,
     /// The table's health. Unless it was [measured](crate::MaintainOptions::measure_health), the figures are
@@ -108,7 +113,7 @@ pub struct TableReport {
 
 impl TableReport {
     /// Takes note that `step` has ended with `error`, in a run that may have been `stopped`.
-    pub(super) fn add_error(&mut self, step: Step, error: Error, stopped: bool, is_encrypted: bool) {
+    pub(super) fn add_error(&mut self, step: Step, error: Error, stopped: bool) {
         match &error {
             Error::Interrupted | Error::Conflict { .. } => self.is_postponed = true,
             // The stop has cut its retries short.
@@ -119,9 +124,7 @@ impl TableReport {
                 | Refusal::PaimonView { .. }
                 | Refusal::Mirror { .. },
             ) => self.skipped_steps.push((step, error)),
-            Error::Port(it) if is_encrypted && it.kind() == ErrorKind::Refused && step == Step::Merge => {
-                self.skipped_steps.push((step, error))
-            }
+            Error::Port(it) if is_due_to_encryption(it) => self.skipped_steps.push((step, error)),
             // Nobody has asked for this step, and a sweep takes the same files.
             Error::Refused(_) if step == Step::OldMetadata => self.skipped_steps.push((step, error)),
             Error::Port(it) if step == Step::OldMetadata && !it.is_retryable() => {

@@ -1,11 +1,13 @@
 //! One table's maintenance. The merge follows the expiry, which would otherwise take the head that queries are
 //! reading as soon as the merge has replaced it. The compaction comes first, so the expiry spares that head.
 
+use std::time::Duration;
+
 use calve_core::fleet::{Budget, Rules};
 use calve_core::inspect::Problem;
 use calve_core::internal::OldVersions;
 use calve_core::merge::SpecCounts;
-use calve_core::{CleanupLevel, Cutoff, DeleteBatch, Refusal, Tally};
+use calve_core::{CleanupLevel, Clock, Cutoff, DeleteBatch, Refusal, Tally};
 
 use super::overlapping::SharedSurvey;
 use super::{Run, Step, TableReport};
@@ -15,19 +17,18 @@ use crate::workflows::expire::{self, ExpireOptions};
 use crate::workflows::inspect::Inspection;
 use crate::workflows::orphans::old_versions;
 use crate::workflows::{compact, merge, orphans};
-use crate::{Deletions, Error, Garbage, Observer};
+use crate::{Deletions, Error, Garbage, Observer, SystemClock};
 
 impl Run<'_> {
     pub(super) async fn steps(&self, report: &mut TableReport, share: Budget, survey: &SharedSurvey) {
         let (services, metadata) = match self.open_among(survey, &report.name, share).await {
             Ok(opened) => opened,
-            Err(error) => return report.add_error(Step::Load, error, self.stop.is_cancelled(), false),
+            Err(error) => return report.add_error(Step::Load, error, self.stop.is_cancelled()),
         };
         if let Some(refusal) = services.refusal.as_deref().filter(|_| self.options.apply) {
             return report.errors.push((Step::Load, refusal.clone().into()));
         }
         let (rules, observer) = (self.rules(&report.name), self.observer_of(&report.name));
-        let is_encrypted = metadata.properties().get("encryption.key-id").is_some();
         let is_due = report.trigger.is_some();
         let (expires, sweeps) = (is_due && rules.expire, is_due && rules.sweep);
         let has_old_metadata = rules.remove_old_metadata
@@ -54,6 +55,7 @@ impl Run<'_> {
             }
             self.options.step_observer.step_started(step, work.report);
             let (before, errors) = (work.report.deletions.deleted.total(), work.report.errors.len());
+            let (started_ms, compacted) = (SystemClock.now_ms(), work.report.compacted);
             let result = match step {
                 Step::Verify => Box::pin(work.verify()).await,
                 Step::Compact => Box::pin(work.compact()).await,
@@ -68,9 +70,15 @@ impl Run<'_> {
                 matches!(result, Err(Error::CommitUnknown(_))) || (step == Step::Verify && result.is_err());
             let report = &mut *work.report;
             if let Err(error) = result {
-                report.add_error(step, error, self.stop.is_cancelled(), is_encrypted);
+                report.add_error(step, error, self.stop.is_cancelled());
             }
             let after = report.deletions.deleted.total();
+            if report.is_postponed
+                && (after, report.compacted) == (before, compacted)
+                && self.filled_the_limit(started_ms)
+            {
+                report.too_long_step = Some(step);
+            }
             self.options.step_observer.step_ended(
                 step,
                 Tally { count: after.count - before.count, bytes: after.bytes - before.bytes },
@@ -80,6 +88,12 @@ impl Run<'_> {
                 break;
             }
         }
+    }
+
+    /// Whether the run has been stopped, with most of its time limit spent since `started_ms`.
+    fn filled_the_limit(&self, started_ms: i64) -> bool {
+        let spent = Duration::from_millis(SystemClock.now_ms().abs_diff(started_ms));
+        self.stop.is_cancelled() && self.options.time_limit.is_some_and(|limit| spent > limit / 4 * 3)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reading what may show another table where orphans are looked for.
 
-use calve_core::internal::{ListingScope, OtherTables, TableLocations, UnloggedVersions};
+use calve_core::internal::{ListingScope, OtherTables, UnloggedVersions};
 use calve_core::{ErrorKind, PortError, Refusal, TableMetadata};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
@@ -16,7 +16,7 @@ pub(super) async fn marker_files_around(
 ) -> Result<Vec<String>, PortError> {
     let mut found = Vec::new();
     for prefix in prefixes {
-        let mut pages = files.lister_for("a sweep")?.list(&prefix);
+        let mut pages = files.lister_for("orphan removal")?.list(&prefix);
         while let Some(page) = pages.try_next().await? {
             let paths = page.files.into_iter().map(|file| file.path);
             found.extend(
@@ -33,12 +33,12 @@ pub(super) fn check_catalog(
     others: &mut OtherTables<'_>,
     current: &TableMetadata,
 ) -> Result<(), Refusal> {
-    let (catalog, rules) = (&services.catalog, &services.runtime.rules);
+    let catalog = &services.catalog;
     for other in services.state.overlapping.iter() {
         others.share_with(&other.name, &other.metadata)?;
     }
     let Some(survey) = &catalog.survey else { return Ok(()) };
-    for at in survey.overlaps.around(&TableLocations::of_run(current, rules)) {
+    for at in survey.overlaps.around(&services.files.locations_of_run(current)) {
         let (table, place) = &survey.tables[at];
         let is_ignored = place.error.is_some() && catalog.ignored.has_name(&table.name);
         let is_loaded = services.state.overlapping.iter().any(|other| other.name == table.name);

@@ -64,8 +64,9 @@ impl<'a> Catalogs<'a> {
         for (catalog, connection) in self.all.iter().enumerate() {
             let TableListing { tables, failures, missing_namespaces, others, .. } = connection.list().await?;
             live.has_empty_catalog |= tables.is_empty();
+            let others = others.iter().map(|it| self.services.files.with_real_locations(it));
             live.others
-                .extend(others.iter().map(|it| LiveTable::of_listed(it, None, &self.services.runtime.rules)));
+                .extend(others.map(|it| LiveTable::of_listed(&it, None, &self.services.runtime.rules)));
             entries.extend(tables.into_iter().map(|table| Entry { catalog, table, failure: None }));
             let failed =
                 |(name, error)| Entry { catalog, table: ListedTable::new(name), failure: Some(error) };

@@ -31,6 +31,8 @@ import org.apache.iceberg.data.GenericFileWriterFactory;
 import org.apache.iceberg.data.Record;
 import org.apache.iceberg.deletes.BaseDVFileWriter;
 import org.apache.iceberg.deletes.PositionDelete;
+import org.apache.iceberg.mapping.MappingUtil;
+import org.apache.iceberg.mapping.NameMappingParser;
 import org.apache.iceberg.util.DeleteFileSet;
 
 /**
@@ -182,6 +184,16 @@ public final class Writes {
   public static Long addAgain(JsonNode request) throws IOException {
     Table table = Open.table(request);
     DataFile file = Orders.tasks(table, request.required("snapshot").asLong()).get(0).file();
+    return commit(table, table.newFastAppend().appendFile(file), request);
+  }
+
+  /** Adds a data file of the table that {@code source} describes, as {@code add_files} does. */
+  public static Long borrow(JsonNode request) throws IOException {
+    Table table = Open.table(request);
+    Table source = Open.table(request.required("source"));
+    DataFile file = Orders.tasks(source, source.currentSnapshot().snapshotId()).get(0).file();
+    String mapping = NameMappingParser.toJson(MappingUtil.create(table.schema()));
+    table.updateProperties().set("schema.name-mapping.default", mapping).commit();
     return commit(table, table.newFastAppend().appendFile(file), request);
   }
 
