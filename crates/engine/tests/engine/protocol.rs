@@ -77,17 +77,51 @@ fn h18_a_ref_that_a_rest_server_drops_keeps_its_files_until_it_is_abandoned() {
 }
 
 #[test]
-fn h18_when_the_log_no_longer_shows_the_commit_nothing_goes_without_the_override() {
-    for was_checked in [false, true] {
+fn h18_a_dropped_ref_is_found_through_the_logs_of_earlier_metadata_files() {
+    for later_commits in [2, 3, 4, 20] {
+        let (fake, first, _) = overwritten();
+        fake.commit_like_rest();
+        fake.set_property("write.metadata.previous-versions-max", "3");
+        let racing = before_commit(&fake, move |fake| fake.tag("audit", first));
+        assert!(crash_when(run_expiry(wire(&racing), everything()), || fake.snapshot_ids().len() == 1));
+        for _ in 0..later_commits {
+            fake.advance(HOUR);
+            fake.write(Write::main());
+        }
+
+        let pending = resume(&fake).pending;
+
+        assert_eq!(pending[0].intent.as_ref().unwrap().lost_refs[0].name, "audit");
+        assert_eq!(fake.damage(&[first]), None);
+    }
+}
+
+#[test]
+fn h18_when_no_metadata_file_shows_the_commit_nothing_goes_without_the_override() {
+    for first_run in ["crashes", "defers", "is stopped"] {
         let (fake, first, _) = overwritten();
         fake.commit_like_rest();
         fake.set_property("write.metadata.previous-versions-max", "1");
-        if was_checked {
-            _ = expire(&fake, &with_grace()).unwrap();
-        } else {
-            assert!(crash_when(run_expiry(wire(&fake), everything()), || fake.snapshot_ids().len() == 1));
+        let (replaced, was_checked) = (fake.metadata().file().to_owned(), first_run != "crashes");
+        match first_run {
+            "crashes" => {
+                assert!(crash_when(run_expiry(wire(&fake), everything()), || fake.snapshot_ids().len() == 1))
+            }
+            "defers" => _ = expire(&fake, &with_grace()).unwrap(),
+            _ => {
+                let cancel = Cancel::default();
+                let signal = cancel.clone();
+                let stopping = fake.with_faults(move |call| {
+                    matches!(call, Call::Commit).then(|| signal.cancel());
+                    None
+                });
+                let report = block_on(run_expiry(wire(&stopping).with_cancel(cancel), everything())).unwrap();
+                assert_eq!(report.cleanup.error, Some(Error::Interrupted));
+                assert!(fake.exists("old"));
+            }
         }
         fake.write(Write::main());
+        fake.lose_file(&replaced);
         fake.advance(2 * HOUR);
 
         let refused =

@@ -69,6 +69,9 @@ impl<'a> Cleanup<'a> {
     pub(crate) async fn run(mut self, planned: Option<ReusablePlan>) -> CleanupReport {
         let mut report = CleanupReport::default();
         report.error = Box::pin(self.clean(planned, &mut report)).await.err();
+        if report.error == Some(Error::Interrupted) {
+            Box::pin(self.check_refs_before_stopping()).await;
+        }
         remembered::notice(&self.services, report.remembered);
         report
     }
