@@ -140,7 +140,9 @@ pub(crate) async fn check_may_delete(
     }
     // Workers may hold all names of files.
     if paths.is_empty() && plan.garbage.totals().sum(FileKind::is_content).count > 0 {
-        let path = runtime.resolve(&format!("{}/any.parquet", metadata.data_folder()));
+        // Beside a Hive table, only a file with such a name may be deleted.
+        let name = "00000-0-00000000-0000-0000-0000-000000000000.parquet";
+        let path = runtime.resolve(&format!("{}/{name}", metadata.data_folder()));
         paths.extend(
             plan.planner
                 .ownership()

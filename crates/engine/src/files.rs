@@ -3,11 +3,10 @@
 use std::num::NonZero;
 use std::sync::{Arc, LazyLock};
 
-use calve_core::internal::TableLocations;
 use calve_core::internal::{check_entry_count, expected_entries};
 use calve_core::{
-    DeleteBatch, ErrorKind, FileBatch, FileDeleter, FileLister, ListedTable, ManifestCache, ManifestFile,
-    ManifestReader, Manifests, PortError, SnapshotRoot, TableMetadata,
+    DeleteBatch, ErrorKind, FileBatch, FileDeleter, FileLister, ManifestCache, ManifestFile, ManifestReader,
+    Manifests, PortError, SnapshotRoot,
 };
 use calve_retry::{Request, is_worth_repeating, store_of};
 use futures::stream::{self, BoxStream, FuturesUnordered};
@@ -82,44 +81,6 @@ impl Files {
     /// The live files of each manifest, checked against its row, as they arrive.
     pub(crate) fn read_manifests<'a>(&'a self, manifests: Vec<&'a ManifestFile>) -> Answers<'a, FileBatch> {
         self.read_within_budget(manifests, move |manifest| self.read_manifest(manifest))
-    }
-
-    /// The resolved path and the real path of each of these folders that is reached through a symbolic link.
-    fn links(&self, recorded: &[String]) -> Vec<(String, String)> {
-        let resolved = recorded.iter().map(|folder| self.runtime.resolve(folder));
-        let link = |folder: String| self.lister.as_ref()?.linked_folder(&folder).map(|real| (folder, real));
-        resolved.filter_map(link).collect()
-    }
-
-    /// The [`links`](Self::links) among the table's location and the folders that it writes to.
-    pub(crate) fn links_of(&self, metadata: &TableMetadata) -> Vec<(String, String)> {
-        self.links(
-            &[vec![metadata.location().to_owned()], TableLocations::written_folders(metadata)].concat(),
-        )
-    }
-
-    /// Where the table really is and writes, as far as that lies behind a symbolic link.
-    pub(crate) fn linked_folders(&self, metadata: &TableMetadata) -> Vec<String> {
-        self.links_of(metadata).into_iter().map(|(_, real)| real).collect()
-    }
-
-    /// [`TableLocations::new`], with the real paths behind symbolic links.
-    pub(crate) fn locations(&self, metadata: &TableMetadata) -> TableLocations {
-        let rules = &self.runtime.rules;
-        TableLocations::new(metadata, rules).with_links(&self.links_of(metadata), rules)
-    }
-
-    /// [`TableLocations::of_run`], with the real paths behind symbolic links.
-    pub(crate) fn locations_of_run(&self, metadata: &TableMetadata) -> TableLocations {
-        let rules = &self.runtime.rules;
-        TableLocations::of_run(metadata, rules).with_links(&self.links_of(metadata), rules)
-    }
-
-    /// Adds the real paths behind symbolic links to the locations of an entry that is no Iceberg table.
-    pub(crate) fn with_real_locations(&self, entry: &ListedTable) -> ListedTable {
-        let mut entry = entry.clone();
-        entry.locations.extend(self.links(&entry.locations).into_iter().map(|(_, real)| real));
-        entry
     }
 
     /// Calls `read` for each manifest, on as many at once as the budgets allow.

@@ -64,6 +64,7 @@ mod observer;
 
 mod deletions;
 pub mod listing;
+mod real_paths;
 mod runtime;
 
 mod files;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use calve_core::internal::compact::{ManifestEditor, OpenRewriter};
 use calve_core::internal::repair::EntryPicker;
-use calve_core::internal::{Overlaps, TableLocations};
+use calve_core::internal::{ForeignIndex, Overlaps, TableLocations};
 use calve_core::ownership::Ownership;
 use calve_core::planner::PlannerOptions;
 use calve_core::{
@@ -56,7 +56,7 @@ pub(crate) struct Survey {
     pub(crate) tables: Vec<(ListedTable, Place)>,
     pub(crate) overlaps: Overlaps,
     /// See [`TableListing::others`](calve_core::TableListing::others).
-    pub(crate) others: Vec<ListedTable>,
+    pub(crate) others: ForeignIndex,
 }
 
 /// What is known of one table's place.

@@ -34,6 +34,7 @@ class Written:
     # Whether calve may free its garbage.
     levels_off: bool = True
     rows: list[int] = field(default_factory=list)
+    # The rows of each snapshot that must never expire.
     tags: dict[int, list[int]] = field(default_factory=dict)
     last_id: int = 0
     twin: "Written | None" = None
@@ -69,7 +70,9 @@ class Written:
         return {f"{self.bucket.root}/{it['Key']}": it["Size"] for it in listing["Contents"]}
 
     def has(self, name: str) -> bool:
-        return any(path.endswith(f"/{name}") for path in self.sizes())
+        return (
+            f"{self.java.where['location'] if self.bucket else self.folder}/{name}" in self.sizes()
+        )
 
     def append(self, count: int = 1) -> None:
         ids = list(range(self.last_id + 1, self.last_id + 1 + count))
@@ -144,9 +147,24 @@ def leave_once(table: Written) -> None:
     table.bystanders = [version, *(table.folder / name for name in names)]
 
 
+def keep_data_files(table: Written, below: str = "") -> None:
+    """The data files are someone else's too, and must outlast their snapshots."""
+    files = (
+        it for it in table.java.reachable() if it.startswith(below) and it.endswith(".parquet")
+    )
+    table.bystanders = list({*table.bystanders, *map(Path, files)})
+
+
+def pause_stream(table: Written) -> None:
+    """The writer commits no more checkpoints, and will look for its last one."""
+    if table.summary:
+        table.tags[table.java.head()], table.summary = list(table.rows), {}
+
+
 def move_data_path(table: Written) -> None:
     """The files in the earlier data path are no longer the table's to delete."""
     path = f"{table.folder}_data_{table.last_id}"
+    keep_data_files(table, below=f"{table.folder}_data_")
     table.java("Edits.setProperties", properties={"write.data.path": path})
 
 
@@ -236,7 +254,9 @@ def every_kind(
         make("h02_similar", f"{folder}/h02_old", version=1),
         lender,
         make("h03_borrower", more=partial(borrow_once, lender), last_id=1000),
-        make("h03_no_gc", properties={"gc.enabled": "false"}, levels_off=False),
+        make(
+            "h03_no_gc", properties={"gc.enabled": "false"}, more=keep_data_files, levels_off=False
+        ),
         make("h04_data_path", properties=hashed),
         make("h05_scheme", f"file:{folder}/h05", delete="Writes.deleteEqual"),
         make("h06_slashes", f"{folder}//h06/"),
@@ -249,10 +269,11 @@ def every_kind(
         make("h14_encrypted", "", 3, {"encryption.key-id": "keyA"}, {"kms": TEST_KMS}),
         make("h15_refs", more=tag_once),
         make("h21_flink", summary=flink),
+        make("h21_paused", summary=flink, more=pause_stream, levels_off=False),
         make("h22_grace"),
         make("h26_bucket", plain.new_location(), bucket=plain),
         make("h30_gzip", properties={"write.metadata.compression-codec": "gzip"}),
-        make("h35_mirror", levels_off=False),
+        make("h35_mirror", more=keep_data_files, levels_off=False),
         PaimonView(paimon, levels_off=False, catalog=catalog),
         make("h36_registered_twice", more=register_once, levels_off=False),
         make("h40_moved_data_path", more=move_data_path, levels_off=False),

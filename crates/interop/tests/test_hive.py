@@ -1,6 +1,7 @@
 """Real Hive metastores. `-m ""` adds the versions and transports that CI leaves out."""
 
 import json
+import os
 import signal
 import subprocess
 import threading
@@ -235,6 +236,23 @@ def test_another_entry_around_the_data_folder_loses_no_file(place, metastore, ta
 
     assert theirs <= disk.files(location) and other in run.stdout
     assert (disk.files(f"{location}/data") < data) == (place == "same location")
+    for path in disk.files(location):
+        os.utime(path, (time.time() - 10 * 86_400,) * 2)
+    (account,) = calve("warehouse", location, *target[1:]).json["tables"]
+    assert account["parts"]["orphans"]["count"] == 0
+
+
+def test_a_purge_is_refused_within_another_formats_table(metastore, table, calve, disk):
+    location, other = table.before.location, f"db{uuid.uuid4().hex}.other"
+    metastore.create(other, f"file:{disk.root}")
+    metastore.call("drop_table", *table.name.split("."), False)
+    purge = ["purge", location, "--catalog", metastore.uri, "--allow-empty-catalog"]
+    purge += ["--older-than=0s", "--allow-recent"]
+    try:
+        assert other in calve(*purge, "--yes", exits=3).output
+        assert calve(*purge, "--ignore-table", other).file_count > 0
+    finally:
+        metastore.call("drop_table", *other.split("."), False)
 
 
 def test_an_encrypted_tables_hash_is_never_left_stale(metastore, java, sqlite, disk, calve):

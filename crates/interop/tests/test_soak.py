@@ -1,4 +1,4 @@
-"""`maintain` night after night, beside writers and faults. `-m slow` runs 30 nights on 290 tables.
+"""`maintain` night after night, beside writers and faults. `-m slow` runs 30 nights on 300 tables.
 
 calve reaches Java's REST servlet and MinIO through proxies, which inject some of the faults.
 A night is one run. Its cutoffs are the time at which the night before last began.
@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -70,7 +71,7 @@ def deny_deletes(request, forward):
     return denial if is_delete(request) else forward(request)
 
 
-def flaky(chance):
+def flaky(chance, cut):
     """Throttles some requests, and carries others out but hangs up before the answer."""
 
     def rule(request, forward):
@@ -79,7 +80,11 @@ def flaky(chance):
         if luck < 0.03:
             return Response(429)
         reply = forward(request)
-        return None if luck < (0.3 if is_commit or is_delete(request) else 0.06) else reply
+        is_change = is_commit or is_delete(request)
+        if luck >= (0.3 if is_change else 0.06):
+            return reply
+        cut.extend([request.path] * is_change)
+        return None
 
     return rule
 
@@ -125,12 +130,17 @@ def test_nights(copies, nights, java, sqlite, disk, minio, for_java, proxies, ca
     maintain += ["--property=encryption.key-file=keys", "--log-format=json"]
     maintain += properties(minio.properties | {"s3.endpoint": store.url})
     starts, sizes, served_in_time, postponed = [datetime.now(UTC)] * 2, [], set(), 0
+    cut, waited, not_freed = [], set(), set()
 
     def run(*more, fault=None, pattern="*"):
-        """Writers go on meanwhile. A fault strikes once the run has logged its first line."""
+        """Writers go on meanwhile. A fault strikes once the run has begun its first step."""
         began = time.monotonic()
         with calve.start(*maintain, pattern, *more) as process, ThreadPoolExecutor() as pool:
-            log = process.stderr.readline()
+            log = "".join(takewhile(lambda line: ": started" not in line, process.stderr))
+            if fault == signal.SIGKILL:
+                # Well into the run, when some tables are between their commit and their deletes.
+                next(line for line in process.stderr if "merge: started" in line)
+                process.kill()
             ended = pool.submit(
                 lambda: (process.stdout.read(), process.wait(), time.monotonic() - began)
             )
@@ -139,7 +149,7 @@ def test_nights(copies, nights, java, sqlite, disk, minio, for_java, proxies, ca
                 table.append()
             if fault == "locked":
                 lock_the_catalog(sqlite.path)
-            elif isinstance(fault, signal.Signals):
+            elif fault == signal.SIGTERM:
                 process.send_signal(fault)
             stdout, code, seconds = ended.result()
             errors = [it for it in (log + rest.result()).splitlines() if '"level":"error"' in it]
@@ -155,11 +165,13 @@ def test_nights(copies, nights, java, sqlite, disk, minio, for_java, proxies, ca
 
         fault = FAULTS.get(night % 10)
         for proxy in proxies:
-            proxy.rule = flaky(random.Random(night)) if fault == "flaky" else pass_through
+            proxy.rule = flaky(random.Random(night), cut) if fault == "flaky" else pass_through
             proxy.requests.clear()
         if night in (0, 4, nights - 1):
             code, results, whole, errors = run()
             assert code == 0, errors
+            waited |= {it["table"] for it in results if it["waiting"]["count"]}
+            not_freed |= {it["table"] for it in results if it["not_freed"]["count"]}
         elif fault == "typo":
             (calve.home / "calve.toml").write_text(policy + TYPO)
             assert run()[0] == 2
@@ -190,23 +202,25 @@ def test_nights(copies, nights, java, sqlite, disk, minio, for_java, proxies, ca
             code, results, _, errors = run(
                 f"--time-limit={whole * SHARE_OF_THE_TIME * 1000:.0f}ms", fault=fault
             )
-            assert code == 0 or (fault, code) == (signal.SIGKILL, -signal.SIGKILL), errors
+            assert code == (-fault if fault == signal.SIGKILL else 0), errors
             served_in_time |= {it["table"] for it in results if not it["postponed"]}
-            postponed += sum(it["postponed"] for it in results)
+            postponed += sum(it["postponed"] for it in results if fault != signal.SIGTERM)
 
         for table in tables:
             table.check_files()
             # For all that calve knows, this writer may yet commit.
-            assert table.has(f"{night}-of-a-failed-writer-m0.avro"), table.name
+            assert table.has(f"metadata/{night}-of-a-failed-writer-m0.avro"), table.name
             if night % 5 == 4:
                 table.check_rows()
         sizes.append(size_of([it for it in tables if it.levels_off]))
         print(f"night {night}: {postponed} postponed, {len(served_in_time)} served, {sizes[-1]}")
 
-    assert postponed > 0
+    assert postponed > 0 and cut
+    assert waited == {it.name for it in tables if "h22" in it.name}
+    assert not_freed == {it.name for it in tables if "h42" in it.name}
     assert is_level(sizes[4], sizes[-1]), sizes
     if nights >= 30:
         assert is_level(sizes[18], sizes[28]), sizes
         assert served_in_time >= {it.name for it in tables}
     for table in (it for it in tables if it.levels_off):
-        assert not table.has(f"{nights - 5}-of-a-failed-writer-m0.avro"), table.name
+        assert not table.has(f"metadata/{nights - 5}-of-a-failed-writer-m0.avro"), table.name

@@ -280,7 +280,7 @@ def test_a_wrong_catalog_purges_nothing(calve, aged, tmp_path):
 
     PyTable.open("staging", {"uri": flags[1]}, "db.x").create(str(root / "x"))
     run = calve("purge", root / "db/events", *flags, "--catalog-name=staging", "--yes", exits=3)
-    assert "shows db.events there" in run.json["error"]["message"]
+    assert "prod.db.events lies in or around" in run.json["error"]["message"]
 
 
 def test_a_purge_leaves_the_files_that_were_imported_in_place_and_hidden_ones(calve, aged):
@@ -310,7 +310,7 @@ def test_a_purge_refuses_a_location_that_glue_has_a_hive_table_at(calve, moto, m
     # Other tests leave damaged tables in this catalog.
     flags = ["--catalog=glue", *properties(settings), "--ignore-table=*", *NOW]
     run = calve("purge", location, *flags, exits=3)
-    assert "shows purged.t_backup_ there" in run.json["error"]["message"]
+    assert "purged.t_backup_ lies in or around" in run.json["error"]["message"]
 
 
 def test_a_sweep_keeps_a_predecessors_files_and_refuses_a_contemporary(calve, aged, tmp_path):

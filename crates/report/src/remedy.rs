@@ -311,7 +311,7 @@ fn of_purge(reason: &NotDropped) -> Phrase {
             Call("orphans", vec![Table, Is("ignore_table_uuid", "UUID".into())]),
             " deletes the dropped table's files."
         ],
-        NotDropped::Listed(_) => "Drop that table too, if you mean to delete its files.".into(),
+        NotDropped::Listed(_) => phrase!["Drop that table too, if you mean to delete its files. If it only lies around the location and needs none of them, name it with ", Name("ignore_table"), "."],
         NotDropped::EmptyCatalog => phrase![
             "Check the catalog's name, its region and your permissions. If its last table was dropped, add ",
             On("allow_empty_catalog"),

@@ -17,6 +17,7 @@ pub(super) struct Client {
     session: AwsSession,
     endpoint: Url,
     catalog_id: Option<String>,
+    pub(super) region: String,
 }
 
 /// A call that failed.
@@ -49,6 +50,7 @@ impl Client {
             http: http::client(properties)?,
             endpoint: http::url("glue.endpoint", &endpoint)?,
             catalog_id: properties.get("glue.id").map(|id| id.trim().to_owned()),
+            region: region.to_string(),
             session,
             retries,
         })

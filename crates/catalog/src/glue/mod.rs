@@ -112,10 +112,13 @@ fn listed(namespace: &Namespace, table: &Value) -> Option<ListedTable> {
 }
 
 /// An entry that has files, and is no Iceberg table of this catalog.
-fn other(namespace: &Namespace, table: &Value) -> Option<ListedTable> {
+fn other(namespace: &Namespace, table: &Value, region: &str) -> Option<ListedTable> {
     // A resource link within the catalog is only a second name for an entry that is listed too.
     let target = &table["TargetTable"];
-    if target.is_object() && target["CatalogId"] == table["CatalogId"] && target["Region"].is_null() {
+    if target.is_object()
+        && target["CatalogId"] == table["CatalogId"]
+        && target["Region"].as_str().is_none_or(|it| it == region)
+    {
         return None;
     }
     let mut listed = ListedTable::new(TableName::new(namespace.clone(), table["Name"].as_str()?).to_string());
@@ -157,7 +160,9 @@ impl Backend for GlueCatalog {
         let (input, mut entries) =
             (json!({"DatabaseName": namespace.database("Glue")?}), [Vec::new(), Vec::new()]);
         let pick = |table: &Value| {
-            listed(namespace, table).map(|it| (0, it)).or_else(|| Some((1, other(namespace, table)?)))
+            listed(namespace, table)
+                .map(|it| (0, it))
+                .or_else(|| Some((1, other(namespace, table, &self.client.region)?)))
         };
         for (at, table) in self.items("GetTables", &namespace.to_string(), input, "TableList", pick).await? {
             entries[at].push(table);

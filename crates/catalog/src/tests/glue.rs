@@ -108,16 +108,18 @@ async fn the_listing_has_every_place_where_other_entries_keep_files() {
     let server = Server::start(|seen| {
         let storage =
             json!({"Location": "s3://b/place", "SerdeInfo": {"Parameters": {"path": "s3://b/delta"}}});
-        let link = |name: &str, catalog: &str| {
-            let target = json!({"CatalogId": catalog, "DatabaseName": "db", "Name": "t"});
+        let link = |name: &str, catalog: &str, region: Option<&str>| {
+            let target = json!({"CatalogId": catalog, "Region": region, "Name": "t"});
             json!({"Name": name, "CatalogId": "007", "TargetTable": target, "StorageDescriptor": storage})
         };
         let tables = [
             json!({"Name": "delta", "StorageDescriptor": storage}),
             json!({"Name": "untyped", "Parameters": {"metadata_location": "s3://b/t/metadata/1.json"}}),
             json!({"Name": "view", "TableType": "VIRTUAL_VIEW"}),
-            link("alias", "007"),
-            link("shared", "008"),
+            link("alias", "007", None),
+            link("near", "007", Some("us-east-1")),
+            link("far", "007", Some("ap-south-1")),
+            link("shared", "008", None),
         ];
         match seen.header("x-amz-target") {
             "AWSGlue.GetDatabases" => (200, json!({"DatabaseList": [{"Name": "db"}]})),
@@ -134,6 +136,7 @@ async fn the_listing_has_every_place_where_other_entries_keep_files() {
         [
             ("db.delta", both.clone(), None),
             ("db.untyped", String::new(), Some("s3://b/t/metadata/1.json")),
+            ("db.far", both.clone(), None),
             ("db.shared", both, None)
         ]
     );

@@ -93,8 +93,13 @@ impl<'a> OtherTables<'a> {
 
     /// Like [`check_sibling`](Self::check_sibling), for a table whose snapshots the sweep counts as retained. That
     /// is enough, unless the table has files which no snapshot shows.
-    pub fn share_with(&mut self, name: &str, other: &TableMetadata) -> Result<(), Refusal> {
-        if !self.overlaps(&TableLocations::new(other, &self.scope.rules)) {
+    pub fn share_with(
+        &mut self,
+        name: &str,
+        other: &TableMetadata,
+        locations: &TableLocations,
+    ) -> Result<(), Refusal> {
+        if !self.overlaps(locations) {
             return Ok(());
         }
         if !may_share(other) {
@@ -139,9 +144,10 @@ impl<'a> OtherTables<'a> {
 
     fn overlaps(&mut self, other: &TableLocations) -> bool {
         let ListingScope { rules, root, location: ours, .. } = self.scope;
-        let location = &other.locations[0];
-        if self.scope.relative(location).is_some() {
-            self.skip(location);
+        for location in &other.locations {
+            if self.scope.relative(location).is_some() {
+                self.skip(location);
+            }
         }
         let is_swept = |folder: &String| match self.scope.relative(folder) {
             Some(relative) => {
@@ -149,7 +155,8 @@ impl<'a> OtherTables<'a> {
             }
             None => rules.relative_to(root, folder).is_some(),
         };
-        rules.is_same(location, ours) || rules.is_same(location, root) || other.folders.iter().any(is_swept)
+        other.locations.iter().any(|it| rules.is_same(it, ours) || rules.is_same(it, root))
+            || other.folders.iter().any(is_swept)
     }
 
     /// Keeps a metadata file that cannot be parsed, and refuses if it still says that it is another table's.

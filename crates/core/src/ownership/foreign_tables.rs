@@ -5,17 +5,65 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::locations::{TableLocations, folders_to, key, resolved_key};
+use super::locations::{TableLocations, at_or_below, folders_to, key, resolved_key};
 use crate::metadata_files::{file_name, split, stem};
-use crate::{FileKind, ListedTable, PathRules, TableMetadata};
+use crate::{FileKind, KeptReason, ListedTable, PathRules, TableMetadata};
 
-/// The entries that lie in or around this table.
+/// The folders in which `entry` may need files.
+fn places(entry: &ListedTable, rules: &PathRules) -> Vec<String> {
+    // Spark reads a `*` in a table's path as a glob.
+    let fixed =
+        entry.locations.iter().map(|it| it.split_once('*').map_or(&**it, |(start, _)| split(start).0));
+    let metadata_folder = entry.metadata_file.as_deref().map(|file| split(file).0);
+    let location = metadata_folder.and_then(|folder| folder.strip_suffix("/metadata"));
+    fixed
+        .chain(metadata_folder)
+        .chain(location)
+        .filter(|it| !it.is_empty())
+        .map(|place| key(place, rules))
+        .collect()
+}
+
+/// All such entries of a catalog, by their places.
+#[derive(Debug, Clone, Default)]
+pub struct ForeignIndex {
+    entries: Vec<ListedTable>,
+    by_place: BTreeMap<String, Vec<usize>>,
+}
+
+impl ForeignIndex {
+    /// Adds one of the [other entries](crate::TableListing::others) of a listing.
+    pub fn add(&mut self, entry: ListedTable, rules: &PathRules) {
+        for place in places(&entry, rules) {
+            self.by_place.entry(place).or_default().push(self.entries.len());
+        }
+        self.entries.push(entry);
+    }
+
+    /// An entry that lies in a place of `table`.
+    pub(crate) fn any_within(&self, table: &TableLocations) -> Option<&ListedTable> {
+        let mut within = table.places().flat_map(|place| at_or_below(&self.by_place, place));
+        within.find_map(|positions| self.entries.get(*positions.first()?))
+    }
+
+    /// The entries that lie in or around a place of `table`.
+    pub fn near(&self, table: &TableLocations) -> Vec<ListedTable> {
+        let around =
+            table.places().flat_map(|place| folders_to(place)).filter_map(|it| self.by_place.get(it));
+        let within = table.places().flat_map(|place| at_or_below(&self.by_place, place));
+        let positions = BTreeSet::from_iter(around.chain(within).flatten());
+        positions.into_iter().map(|at| self.entries[*at].clone()).collect()
+    }
+}
+
+/// What the entries keep of one table's files.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct ForeignTables {
+pub(crate) struct ForeignTables {
     /// The name of the table in each location.
     names: BTreeMap<String, String>,
-    /// An entry that points to a metadata file beside this table's, and so may need any file.
+    /// An entry with Iceberg metadata in a place of this table. It may be this table, and need any file.
     second_registration: Option<String>,
+    own_location: String,
     own_folders: BTreeSet<String>,
     /// The real path of each of this table's folders that is reached through a symbolic link.
     links: BTreeMap<String, String>,
@@ -23,52 +71,51 @@ pub(super) struct ForeignTables {
 }
 
 impl ForeignTables {
-    pub(super) fn new<'a>(
-        others: impl Iterator<Item = &'a ListedTable> + Clone,
+    pub(crate) fn new<'a>(
+        entries: impl Iterator<Item = &'a ListedTable>,
         metadata: &TableMetadata,
         links: &[(String, String)],
         rules: &PathRules,
     ) -> Self {
-        let own = TableLocations::of_run(metadata, rules).with_links(links, rules);
-        let holds = |outer: &str, inner: &str| folders_to(inner).any(|folder| folder == outer);
-        let is_near =
-            |location: &str| own.places().any(|place| holds(place, location) || holds(location, place));
-        let points_here = |other: &&ListedTable| {
-            other.metadata_file.as_deref().is_some_and(|it| own.folders.contains(&key(split(it).0, rules)))
-        };
-        let second_registration = others.clone().find(points_here).map(|it| it.name.clone());
-        let located = others.flat_map(|it| it.locations.iter().map(|at| (key(at, rules), it.name.clone())));
-        let links = links.iter().map(|(link, real)| (resolved_key(link, rules), resolved_key(real, rules)));
-        Self {
-            names: located.filter(|(location, _)| is_near(location)).collect(),
-            second_registration,
-            links: links.collect(),
-            own_folders: own.folders,
-            rules: rules.clone(),
+        let keys = |(link, real): &(String, String)| (resolved_key(link, rules), resolved_key(real, rules));
+        let links = BTreeMap::from_iter(links.iter().map(keys));
+        let own =
+            TableLocations::of_run(metadata, rules).with_real_paths(&|it| links.get(it).cloned(), rules);
+        let (mut names, mut second_registration) = (BTreeMap::new(), None);
+        for entry in entries {
+            let places = places(entry, rules);
+            if entry.metadata_file.is_some() && own.places().any(|place| places.contains(place)) {
+                second_registration = Some(entry.name.clone());
+            }
+            names.extend(places.into_iter().map(|place| (place, entry.name.clone())));
         }
+        let (own_location, own_folders) = (own.locations[0].clone(), own.folders);
+        Self { names, second_registration, own_location, own_folders, links, rules: rules.clone() }
     }
 
-    pub(super) fn has_second_registration(&self) -> bool {
+    pub(crate) fn has_second_registration(&self) -> bool {
         self.second_registration.is_some()
     }
 
-    /// The table that may need the file at `resolved`.
-    pub(super) fn holder(&self, resolved: &str, kind: FileKind) -> Option<&String> {
-        if self.has_second_registration()
-            || self.names.is_empty()
-            || !(kind.is_content() || kind == FileKind::Orphan)
-        {
-            return self.second_registration.as_ref();
+    /// Why the file at `resolved` stays, if one of the entries may need it.
+    pub(crate) fn keeps(&self, resolved: &str, kind: FileKind) -> Option<KeptReason> {
+        let may_hold_rows = kind.is_content() || kind == FileKind::Orphan;
+        if self.names.is_empty() || !(may_hold_rows || self.has_second_registration()) {
+            return None;
         }
         let path = resolved_key(resolved, &self.rules);
         let real =
             |folder: &str| self.links.get(folder).map(|real| format!("{real}{}", &path[folder.len()..]));
-        self.holder_at(&path).or_else(|| self.holder_at(&folders_to(&path).filter_map(real).last()?))
+        let holder = (self.second_registration.as_ref().or_else(|| self.holder(&path)))
+            .or_else(|| self.holder(&folders_to(&path).filter_map(real).last()?))?;
+        // Orphan removal would never find a file outside the location, so the journal must remember that file.
+        let is_listed = folders_to(&path).any(|folder| folder == self.own_location);
+        Some(if is_listed { KeptReason::OtherTable(holder.clone()) } else { KeptReason::NotOwned })
     }
 
     /// `migrate` leaves a Hive table around this table's folders, and may have imported files that lie in them.
     /// There, only its name shows that a file is not the Hive table's.
-    fn holder_at(&self, path: &str) -> Option<&String> {
+    fn holder(&self, path: &str) -> Option<&String> {
         let is_iceberg_file = is_named_by_iceberg_writer(path);
         folders_to(path).fold(None, |outer, folder| {
             self.names
@@ -94,17 +141,36 @@ fn is_named_by_iceberg_writer(path: &str) -> bool {
     let name = file_name(path);
     // Hadoop keeps a hidden checksum beside each file.
     let name = name.strip_prefix('.').and_then(|it| it.strip_suffix(".crc")).unwrap_or(name);
-    let is_by_java = after(name, "99999-9").is_some() && name.split('-').count() > 6;
-    let is_manifest = after(name, UUID).is_some_and(|it| it.starts_with("-m")) || name.starts_with("snap-");
-    is_by_java
-        || after(name, TRINO_QUERY).is_some()
-        || (is_manifest && name.ends_with(".avro"))
-        || stem(name).is_some()
+    let has_uuid = name.char_indices().any(|(at, _)| after(&name[at..], UUID).is_some());
+    let is_of_java_task = name.split_once('-').is_some_and(|(partition, rest)| {
+        partition.len() >= 5 && partition.bytes().all(|it| it.is_ascii_digit()) && after(rest, "9").is_some()
+    });
+    let is_of_task = is_of_java_task || after(name, TRINO_QUERY).is_some();
+    let starts_with = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+    let is_manifest = after(name, UUID).is_some_and(|it| it.starts_with("-m"));
+    let is_usual = match name.rsplit('.').next() {
+        Some("avro") => is_of_task || is_manifest || starts_with(&["snap-", "optimized-m-"]),
+        Some("parquet" | "orc") => is_of_task || starts_with(&["partition-stats-"]),
+        Some("puffin" | "stats") => true,
+        _ => false,
+    };
+    (is_usual && has_uuid) || stem(name).is_some()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_index_finds_the_entries_in_and_around_a_table() {
+        let (rules, mut index) = (PathRules::default(), ForeignIndex::default());
+        for location in ["/w", "/w/t/data/x", "/w/t2", "/w/u/*/x", "/w/t*", "/data"] {
+            index.add(ListedTable { locations: vec![location.into()], ..ListedTable::new(location) }, &rules);
+        }
+        let table = ListedTable { locations: vec!["file:/w/t".into()], ..ListedTable::new("t") };
+        let near = index.near(&TableLocations::of_listed(&table, &rules).unwrap());
+        assert_eq!(Vec::from_iter(near.iter().map(|it| &it.name)), ["/w", "/w/t/data/x", "/w/t*"]);
+    }
 
     #[test]
     fn tells_the_names_of_iceberg_writers_from_those_of_hive_writers() {
@@ -118,6 +184,10 @@ mod tests {
             "00000-0-data-me_20240101_UUID-job_1_2-00001.orc",
             ".00000-0-UUID.parquet.crc",
             "20240101_093000_00042_wa3kj-UUID.parquet",
+            "100000-5-UUID-0-00001.parquet",
+            "7-UUID.stats",
+            "partition-stats-7-UUID.parquet",
+            "optimized-m-1-UUID.avro",
             "UUID-m0.avro",
             "snap-7-1-UUID.avro",
             "00004-UUID.metadata.json",
@@ -131,7 +201,10 @@ mod tests {
             "20240101_093000_00042_wa3kj_UUID",
             "UUID-0_1-2-3_20240101.parquet",
             "UUID.avro",
-            "snap-1.parquet",
+            "snap-2024-01-01.avro",
+            "10042-2024-01-01-09-30-00.parquet",
+            "10042-1-UUID.csv",
+            "20240101_093000_00042_wa3kj-UUID",
             "0000é-0",
             "",
         ] {

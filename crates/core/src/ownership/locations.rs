@@ -8,6 +8,9 @@ use super::earlier_journals;
 use crate::metadata_files::{catalog_version, file_name, split};
 use crate::{FileBatch, ListedTable, Location, PathRules, PortError, Snapshot, TableMetadata};
 
+/// Gives the real path of a resolved folder, if that folder is reached through a symbolic link.
+pub(crate) type RealPath<'a> = &'a dyn Fn(&str) -> Option<String>;
+
 /// Who a table is and where it has files: all that must be remembered of it to find overlaps.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TableLocations {
@@ -94,6 +97,12 @@ impl TableLocations {
         ))
     }
 
+    /// A table of which only these `resolved` paths to its location are known.
+    pub(crate) fn of_resolved(resolved: impl Iterator<Item = String>, rules: &PathRules) -> Self {
+        let locations = resolved.map(|location| resolved_key(&location, rules)).collect();
+        Self { locations, ..Self::of(None, "", [].into_iter(), rules) }
+    }
+
     fn of<'a>(
         uuid: Option<&str>,
         location: &str,
@@ -116,31 +125,46 @@ impl TableLocations {
             || ["schema.name-mapping.default", "snapshot"].iter().any(|key| properties.get(key).is_some())
     }
 
-    /// Adds the real path of each of these places that is reached through a link. `links` has the resolved path
-    /// of such a place, and then its real path.
+    /// Adds the real path of each place that is reached through a symbolic link.
     #[must_use]
-    pub fn with_links(mut self, links: &[(String, String)], rules: &PathRules) -> Self {
-        for (link, real) in links {
-            let (link, real) = (resolved_key(link, rules), resolved_key(real, rules));
-            if self.locations.contains(&link) {
-                self.locations.push(real.clone());
+    pub fn with_real_paths(self, real_path: RealPath<'_>, rules: &PathRules) -> Self {
+        self.with(|place| real_path(place).map(|real| resolved_key(&real, rules)))
+    }
+
+    /// Adds the paths by which a table with these `links` reaches the places of this table.
+    #[must_use]
+    pub fn seen_through(mut self, links: &[(String, String)], rules: &PathRules) -> Self {
+        for (link, real) in
+            links.iter().map(|(link, real)| (resolved_key(link, rules), resolved_key(real, rules)))
+        {
+            if folders_to(&real).any(|above| self.folders.contains(above)) {
+                self.folders.insert(link.clone());
             }
-            if self.folders.contains(&link) {
-                self.folders.insert(real);
-            }
+            self = self.with(|place| {
+                rules.relative_to(place, &real).map(|it| resolved_key(&format!("{link}/{it}"), rules))
+            });
         }
         self
     }
 
+    fn with(mut self, other_path: impl Fn(&str) -> Option<String>) -> Self {
+        self.locations.extend(Vec::from_iter(self.locations.iter().filter_map(|it| other_path(it))));
+        self.folders.extend(Vec::from_iter(self.folders.iter().filter_map(|it| other_path(it))));
+        self
+    }
+
     /// Takes note of the folders of the table's files.
-    pub fn add_files(&mut self, files: &FileBatch, rules: &PathRules) {
+    pub fn add_files(&mut self, files: &FileBatch, real_path: RealPath<'_>, rules: &PathRules) {
         // Hashed layouts have a folder for nearly every file.
         const MAX_FOLDERS: usize = 1000;
         for folder in BTreeSet::from_iter(files.iter().map(|file| split(file.path).0)) {
             let folder = key(folder, rules);
-            let is_known = folders_to(&folder).any(|it| self.locations[0] == it);
-            if !is_known {
-                self.imported.insert(cut(&folder, self.import_depth));
+            for folder in
+                real_path(&folder).map(|real| resolved_key(&real, rules)).into_iter().chain([folder])
+            {
+                if !folders_to(&folder).any(|it| self.locations.iter().any(|location| location == it)) {
+                    self.imported.insert(cut(&folder, self.import_depth));
+                }
             }
         }
         while self.imported.len() > MAX_FOLDERS && self.import_depth != Some(1) {
@@ -169,7 +193,7 @@ pub struct Overlaps {
     by_import: BTreeMap<String, Vec<usize>>,
 }
 
-fn at_or_below<'a>(
+pub(super) fn at_or_below<'a>(
     tables: &'a BTreeMap<String, Vec<usize>>,
     folder: &str,
 ) -> impl Iterator<Item = &'a Vec<usize>> {

@@ -4,7 +4,7 @@
 //! workflow needs it to commit.
 
 pub(crate) mod commit_lines;
-mod foreign_tables;
+pub(crate) mod foreign_tables;
 pub(crate) mod formats;
 pub(crate) mod locations;
 pub(crate) mod moves;
@@ -220,7 +220,7 @@ impl Ownership {
             {
                 Some(KeptReason::NotOwned)
             }
-            _ => self.foreign_tables.holder(resolved, file.kind).cloned().map(KeptReason::OtherTable),
+            _ => self.foreign_tables.keeps(resolved, file.kind),
         }
     }
 

@@ -74,7 +74,7 @@ fn h36_a_table_that_imported_files_overlaps_their_owner() {
         ["/t", "/u"].map(|it| TableLocations::new(&metadata("f", json!({"location": it})), &rules));
     let mut files = crate::FileBatch::default();
     files.push("/t/data/p=1/a.parquet", crate::FileKind::Data, 1);
-    importer.add_files(&files, &rules);
+    importer.add_files(&files, &|_| None, &rules);
     assert_eq!(Overlaps::new([Some(&importer)]).of(&owner), [0].into());
 }
 
@@ -90,7 +90,7 @@ fn h03_an_import_from_a_data_path_counts_even_if_both_tables_write_there() {
     for own_data in ["/u/data", "/lake/shared", "/lake"] {
         let (mut importer, mut files) = (table("/u", own_data), crate::FileBatch::default());
         files.push("/lake/shared/p=1/a.parquet", crate::FileKind::Data, 1);
-        importer.add_files(&files, &rules);
+        importer.add_files(&files, &|_| None, &rules);
         assert_eq!(
             Overlaps::new([Some(&importer)]).of(&table("/t", "/lake/shared")),
             [0].into(),
@@ -107,7 +107,7 @@ fn h03_an_import_counts_however_many_folders_the_others_came_from() {
     let mut files = crate::FileBatch::default();
     (0..3000).for_each(|n| files.push(&format!("/w/db/s{n}/a.parquet"), crate::FileKind::Data, 1));
     files.push("/w/db/t/data/a.parquet", crate::FileKind::Data, 1);
-    importer.add_files(&files, &rules);
+    importer.add_files(&files, &|_| None, &rules);
     let overlaps = Overlaps::new([Some(&importer)]);
     assert_eq!([overlaps.of(&owner), overlaps.of(&bystander)], [[0].into(), [].into()]);
 }
@@ -248,10 +248,18 @@ fn a_table_of_another_format_keeps_the_files_in_its_location() {
 }
 
 #[test]
-fn an_entry_that_points_into_the_metadata_folder_keeps_every_file() {
-    let ours = metadata("f", json!({"location": "/w/t"}));
-    for (folder, is_kept) in [("file:/w/t/metadata", true), ("/w/view/metadata", false)] {
+fn an_entry_with_iceberg_metadata_in_a_place_of_the_table_keeps_every_file() {
+    let properties = json!({"write.data.path": "/w/data", "write.metadata.path": "/w/new"});
+    let ours = metadata("f", json!({"location": "/w/t", "properties": properties}));
+    for (folder, location, is_kept) in [
+        ("file:/w/new", None, true),
+        ("/w/t/metadata", None, true),
+        ("/far", Some("/w/t"), true),
+        ("/w/view/metadata", None, false),
+        ("/w/t/nested/metadata", None, false),
+    ] {
         let mut other = ListedTable::new("db.other");
+        other.locations.extend(location.map(str::to_owned));
         other.metadata_file = Some(format!("{folder}/00001-a.metadata.json"));
         let evidence = Evidence { foreign_tables: vec![other], ..Evidence::default() };
         let (rules, ignored) = (PathRules::default(), IgnoredTables::default());
@@ -259,5 +267,7 @@ fn an_entry_that_points_into_the_metadata_folder_keeps_every_file() {
         let list = FileRef::new("/w/t/metadata/snap-1.avro", FileKind::ManifestList, 0);
         assert_eq!(ownership.keeps(list, list.path).is_some(), is_kept);
         assert_eq!(ownership.may_delete_old_versions(), !is_kept);
+        let outside = FileRef::new("/w/data/f", FileKind::Data, 0);
+        assert_eq!(ownership.keeps(outside, outside.path).is_some_and(|it| it.is_elsewhere()), is_kept);
     }
 }

@@ -121,8 +121,8 @@ pub enum KeptReason {
     /// The file lies in the table's location, but not in a place where an Iceberg writer puts files.
     #[error("outside the directories that the table writes to, so another program may own it")]
     OtherProgram,
-    /// The file lies in the location of the named table, which is not an Iceberg table.
-    #[error("in the location of {0}, which is no Iceberg table")]
+    /// The named entry of the catalog may need the file, and calve cannot open that entry as an Iceberg table.
+    #[error("possibly needed by {0}, which calve cannot read as an Iceberg table")]
     OtherTable(String),
 }
 

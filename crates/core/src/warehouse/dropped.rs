@@ -4,6 +4,8 @@ use super::NotDropped;
 use super::markers::Markers;
 use crate::metadata_files::{catalog_version, split};
 use crate::orphans::ListingScope;
+use crate::ownership::foreign_tables::ForeignIndex;
+use crate::ownership::locations::RealPath;
 use crate::ownership::{OtherFormat, TableLocations};
 use crate::{ListedFile, ListedTable, OrphanOptions, PathRules, PortError, TableMetadata};
 
@@ -24,13 +26,6 @@ impl LiveTable {
         let folders =
             own.into_iter().chain(metadata.data_folders()).map(|it| rules.map.resolve(&it).into_owned());
         Self { name: name.into(), uuid: metadata.uuid().map(str::to_owned), folders: folders.collect() }
-    }
-
-    /// Adds `resolved` folders in which the table has files.
-    #[must_use]
-    pub fn with_folders(mut self, resolved: &[String]) -> Self {
-        self.folders.extend_from_slice(resolved);
-        self
     }
 
     /// What is known of a table without its state: from the listing, and from the `error` of its load.
@@ -57,7 +52,11 @@ pub struct LiveTables {
     /// The name of a table or a namespace that was not read whole.
     pub unread: Option<String>,
     /// The [other entries](crate::TableListing::others) of their listings.
-    pub others: Vec<LiveTable>,
+    pub others: ForeignIndex,
+    /// The tables that the user vouches for.
+    pub ignored: crate::IgnoredTables,
+    /// The prefix and its real path, if it is reached through a symbolic link.
+    link: Option<(String, String)>,
     /// Whether one of the catalogs lists no table, and nobody has said that this is right.
     pub has_empty_catalog: bool,
 }
@@ -125,6 +124,22 @@ impl Newest {
 }
 
 impl LiveTables {
+    /// Adds the paths below `prefix` that lead to the tables' folders, if symbolic links give them other paths.
+    pub fn follow_links(&mut self, prefix: &str, real_path: RealPath<'_>, rules: &PathRules) {
+        self.link = real_path(prefix).map(|real| (prefix.to_owned(), real));
+        let real = |folder: &str| real_path(folder).unwrap_or_else(|| folder.to_owned());
+        let (real_prefix, prefix) = (real(prefix), prefix.trim_end_matches('/'));
+        for table in &mut self.tables {
+            let below = table.folders.iter().filter_map(|it| rules.relative_to(&real(it), &real_prefix));
+            table.folders.extend(Vec::from_iter(below.map(|it| format!("{prefix}/{it}"))));
+        }
+    }
+
+    /// The other entries in or around `table`, without the ignored ones.
+    pub(super) fn others_near(&self, table: &TableLocations) -> Vec<ListedTable> {
+        self.others.near(table).into_iter().filter(|it| !self.ignored.has_name(&it.name)).collect()
+    }
+
     pub(super) fn with_uuid_of(&self, metadata: &TableMetadata) -> Option<&LiveTable> {
         self.tables.iter().find(|live| live.uuid.is_some() && live.uuid.as_deref() == metadata.uuid())
     }
@@ -176,8 +191,15 @@ impl LiveTables {
         if let Some(live) = self.tables.iter().find(writes_here) {
             return Err(NotDropped::InUse(live.name.clone()));
         }
-        if let Some(other) = self.others.iter().find(writes_here) {
-            return Err(NotDropped::Listed(other.name.clone()));
+        // Like an expiry, a purge cannot tell the files of a table around the location from the dropped table's.
+        let real = self
+            .link
+            .iter()
+            .filter_map(|(link, real)| Some(format!("{real}/{}", rules.relative_to(location, link)?)));
+        let here = TableLocations::of_resolved([location.to_owned()].into_iter().chain(real), rules);
+        if let Some(other) = self.others.any_within(&here).cloned().or_else(|| self.others_near(&here).pop())
+        {
+            return Err(NotDropped::Listed(other.name));
         }
         if self.has_empty_catalog { Err(NotDropped::EmptyCatalog) } else { Ok(()) }
     }

@@ -10,9 +10,12 @@ use super::claims::{AllClaims, Claim, Claims, Release};
 use super::dropped::{LiveTable, LiveTables, Newest, OwnFiles};
 use super::markers::{Folder, Markers};
 use super::{Account, DroppedTable, NotDropped, OtherFiles, Owner, Part, PurgeOptions, TableAccount};
+use crate::FileKind;
 use crate::inspect::small_files::SmallFileCount;
 use crate::metadata_files::{VERSION_HINT, catalog_version, file_name, split, stem};
 use crate::orphans::{ListedFileClass, ListingScope};
+use crate::ownership::foreign_tables::ForeignTables;
+use crate::ownership::locations::RealPath;
 use crate::ownership::{OtherFormat, TableLocations};
 use crate::{ListedFile, ListedTable, OrphanOptions, PathRules, PortError, TableMetadata, Tally};
 
@@ -26,8 +29,8 @@ pub struct ReadTable {
     pub metadata: TableMetadata,
     /// The files that it references.
     pub claims: Claims,
-    /// Where it really writes, if that is behind a symbolic link. The listing has its files under other paths then.
-    pub linked_folders: Vec<String>,
+    /// See [`Evidence::links`](crate::ownership::Evidence::links). The listing has such files under other paths.
+    pub links: Vec<(String, String)>,
     /// Its health.
     pub small_files: SmallFileCount,
 }
@@ -55,6 +58,8 @@ pub struct Ledger<'a> {
     roots: HashMap<String, Root>,
     /// By table, if orphan removal may run on it.
     scopes: HashMap<usize, ListingScope>,
+    /// By table, if entries that calve cannot open lie near it.
+    foreign: HashMap<usize, ForeignTables>,
     /// The version at which the log of the table with this location starts.
     oldest_logged: HashMap<String, u64>,
     markers: Markers,
@@ -77,6 +82,7 @@ impl<'a> Ledger<'a> {
             borrowing: Borrowing::default(),
             known_importers: HashSet::new(),
             roots: HashMap::new(),
+            foreign: HashMap::new(),
             scopes: HashMap::new(),
             oldest_logged: HashMap::new(),
             markers: Markers::default(),
@@ -102,7 +108,7 @@ impl<'a> Ledger<'a> {
         let (at, rules) = (self.account.tables.len(), self.rules);
         let mut row = TableAccount { catalog, name: listed.name.clone(), ..TableAccount::default() };
         match read {
-            Ok(ReadTable { metadata, claims, linked_folders, small_files }) => {
+            Ok(ReadTable { metadata, claims, links, small_files }) => {
                 let live = LiveTable::new(&listed.name, &metadata, rules);
                 (row.location, row.uuid) = (Some(live.folders[0].clone()), live.uuid.clone());
                 (row.snapshots, row.small_files) = (metadata.snapshots().len(), small_files.finish());
@@ -123,12 +129,21 @@ impl<'a> Ledger<'a> {
                 if self.relative(&live.folders[0]).is_some_and(|it| it.is_empty()) {
                     self.borrowing.owners.entry(String::new()).or_default().push(at);
                 }
-                let linked =
-                    linked_folders.iter().filter_map(|it| rules.relative_to(it, &self.account.prefix));
+                let linked = links.iter().filter_map(|(_, it)| rules.relative_to(it, &self.account.prefix));
                 self.borrowing.users.extend(linked.map(|folder| (at, folder, false)));
                 self.known_importers.extend(TableLocations::may_import(&metadata).then_some(at));
+                let real_path = |folder: &str| {
+                    links.iter().find(|it| rules.is_same(&it.0, folder)).map(|it| it.1.clone())
+                };
+                let near = self
+                    .live
+                    .others_near(&TableLocations::new(&metadata, rules).with_real_paths(&real_path, rules));
+                self.foreign.extend(
+                    (!near.is_empty())
+                        .then(|| (at, ForeignTables::new(near.iter(), &metadata, &links, rules))),
+                );
                 self.claims.add(claims);
-                self.live.tables.push(live.with_folders(&linked_folders));
+                self.live.tables.push(live);
             }
             Err((error, known)) => {
                 let of_state = known.map(|metadata| TableLocations::new(&metadata, rules));
@@ -143,6 +158,11 @@ impl<'a> Ledger<'a> {
             }
         }
         self.account.tables.push(row);
+    }
+
+    /// See [`LiveTables::follow_links`]. Call it once all tables are added.
+    pub fn follow_links(&mut self, real_path: RealPath<'_>) {
+        self.live.follow_links(&self.account.prefix, real_path, self.rules);
     }
 
     fn as_listed(&self, folder: &str) -> String {
@@ -331,10 +351,13 @@ impl<'a> Ledger<'a> {
 
     fn add_unreferenced(&mut self, at: usize, file: &ListedFile) {
         let (table, path) = (&mut self.account.tables[at], file.path.as_str());
-        let is_orphan = self.scopes.get(&at).is_some_and(|scope| {
-            let class = scope.relative(path).map(|relative| scope.class(path, &relative, file.modified_ms));
-            class == Some(ListedFileClass::Candidate) && scope.unusual_folder(path).is_none()
-        });
+        let is_kept = self.foreign.get(&at).is_some_and(|it| it.keeps(path, FileKind::Orphan).is_some());
+        let is_orphan = !is_kept
+            && self.scopes.get(&at).is_some_and(|scope| {
+                let class =
+                    scope.relative(path).map(|relative| scope.class(path, &relative, file.modified_ms));
+                class == Some(ListedFileClass::Candidate) && scope.unusual_folder(path).is_none()
+            });
         let part = match path {
             _ if table.error.is_some() => Part::Unknown,
             _ if stem(path).is_some() || file_name(path) == VERSION_HINT => Part::MetadataFiles,
@@ -366,6 +389,10 @@ impl<'a> Ledger<'a> {
             self.account.tables.iter_mut().filter(|it| twins.contains(&it.uuid) || it.used_by.is_some())
         {
             (table.freed_by_expiry, table.freed_by_resume, table.freed_by_orphans) = Default::default();
+        }
+        for (at, _) in self.foreign.iter().filter(|(_, foreign)| foreign.has_second_registration()) {
+            let table = &mut self.account.tables[*at];
+            (table.freed_by_expiry, table.freed_by_resume) = Default::default();
         }
         for (folder, files) in std::mem::take(&mut self.unowned) {
             self.account.other.push(OtherFiles {

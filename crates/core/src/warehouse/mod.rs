@@ -211,7 +211,7 @@ pub enum NotDropped {
     #[error("the live table {0} has its location, or writes within it")]
     InUse(String),
     /// A catalog has a table of another format there, or its database has one of another catalog.
-    #[error("the catalog's listing shows {0} there, which is of another format or of another catalog")]
+    #[error("{0} lies in or around that location, and calve cannot read which files it needs")]
     Listed(String),
     /// Its successor's orphan removal would not see this table, which has files there.
     #[error("{0} has files there, which orphan removal would not see")]

@@ -66,7 +66,9 @@ impl Imports {
         }
         let mut answers = files.read_manifests(manifests.iter().collect());
         while let Some((_, answer)) = answers.next().await {
-            self.tolerate(answer)?.iter().for_each(|files| locations.add_files(files, &runtime.rules));
+            if let Some(batch) = self.tolerate(answer)? {
+                locations.add_files(&batch, &|folder| files.real_path(folder), &runtime.rules);
+            }
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ pub(super) async fn find(services: &mut Services, metadata: &TableMetadata, evid
     };
     let locations = services.files.locations_of_run(metadata);
     evidence.links = services.files.links_of(metadata);
-    evidence.foreign_tables.clone_from(&survey.others);
+    evidence.foreign_tables = survey.others.near(&locations);
     evidence.other_locations = survey.overlaps.locations_within(&locations);
     let (positions, mut overlapping) = (survey.overlaps.of(&locations), Vec::new());
     for (at, (table, place)) in survey.tables.iter().enumerate() {

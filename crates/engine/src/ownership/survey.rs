@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use calve_core::internal::{Overlaps, TableLocations};
+use calve_core::internal::{ForeignIndex, Overlaps, TableLocations};
 use calve_core::{
     Clock, ErrorKind, IgnoredTables, ListedTable, PortError, SiblingPorts, Siblings, TableListing,
     TableMetadata, async_trait,
@@ -72,17 +72,13 @@ impl Surveyor<'_> {
         mut known: HashMap<ListedTable, Place>,
     ) -> Survey {
         let unplaced = |error| Place { locations: None, error: Some(error) };
-        let (mut tables, mut others) = (Vec::new(), Vec::new());
+        let (mut tables, mut others) = (Vec::new(), ForeignIndex::default());
         for _ in 0..MAX_LISTINGS {
             let listed = match listing.take() {
                 Some(listing) => Ok(listing),
                 None => self.files.runtime.retrying(|| self.tables.list()).await,
             };
-            others = listed
-                .iter()
-                .flat_map(|it| &it.others)
-                .map(|it| self.files.with_real_locations(it))
-                .collect();
+            others = self.files.index_of(listed.iter().flat_map(|it| &it.others));
             let (listed, failures) = listed
                 .map_or_else(|error| (Vec::new(), vec![("*".into(), error)]), |it| (it.tables, it.failures));
             let has_lost_one = self.place_all(&listed, &mut known).await;
@@ -124,7 +120,8 @@ impl Surveyor<'_> {
             match TableLocations::of_listed(table, &runtime.rules) {
                 _ if known.contains_key(table) => {}
                 Some(locations) => {
-                    _ = known.insert(table.clone(), Place { locations: Some(locations), error: None })
+                    _ = known
+                        .insert(table.clone(), self.place(table, Ok(self.files.with_real_paths(locations))))
                 }
                 None => unknown.push(table.clone()),
             }
@@ -200,7 +197,8 @@ impl Surveyor<'_> {
         match loaded {
             Ok(locations) => Place { locations: Some(locations), error: None },
             Err(error) => Place {
-                locations: TableLocations::of_unloaded(table, &error, &self.files.runtime.rules),
+                locations: TableLocations::of_unloaded(table, &error, &self.files.runtime.rules)
+                    .map(|it| self.files.with_real_paths(it)),
                 error: Some(error),
             },
         }

@@ -87,7 +87,7 @@ impl Kept {
             }
             KeptReason::OtherTable(_) => {
                 phrase![
-                    " If that table does not need them, drop it or name it with ",
+                    " If that table does not need them, drop it without purging it, or name it with ",
                     Name("ignore_table"),
                     "."
                 ]

@@ -154,8 +154,10 @@ fn verdict(
             let until_ms =
                 found.keepers.iter().try_fold(i64::MIN, |latest, it| Some(it.until_ms?.max(latest)));
             let when = until_ms.map_or("every rule above lets go".into(), words::time);
-            let then = obstacle
-                .map_or("The first expiry after that deletes it".into(), |it| format!("Even then, {it}"));
+            let then = obstacle.map_or(
+                "The first expiry after that deletes it, unless another table needs it".into(),
+                |it| format!("Even then, {it}"),
+            );
             ("kept", format!("It stays until {when}. {then}."), None)
         }
         Fate::Expiring => match obstacle {

@@ -134,6 +134,12 @@ impl TableReport {
         }
     }
 
+    /// A number that grows with every step that does some of its work.
+    pub(super) fn progress(&self) -> u64 {
+        let in_metadata = (self.snapshots_expired + self.manifests_replaced) as u64;
+        in_metadata + self.compacted.rewritten.count + self.deletions.deleted.total().count
+    }
+
     pub(super) fn add_planned(&mut self, files: &FileTotals) {
         self.deletions.deleted = self.deletions.deleted.plus(files);
     }

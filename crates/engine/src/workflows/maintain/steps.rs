@@ -55,7 +55,7 @@ impl Run<'_> {
             }
             self.options.step_observer.step_started(step, work.report);
             let (before, errors) = (work.report.deletions.deleted.total(), work.report.errors.len());
-            let (started_ms, compacted) = (SystemClock.now_ms(), work.report.compacted);
+            let (started_ms, progress) = (SystemClock.now_ms(), work.report.progress());
             let result = match step {
                 Step::Verify => Box::pin(work.verify()).await,
                 Step::Compact => Box::pin(work.compact()).await,
@@ -73,10 +73,7 @@ impl Run<'_> {
                 report.add_error(step, error, self.stop.is_cancelled());
             }
             let after = report.deletions.deleted.total();
-            if report.is_postponed
-                && (after, report.compacted) == (before, compacted)
-                && self.filled_the_limit(started_ms)
-            {
+            if report.is_postponed && report.progress() == progress && self.filled_the_limit(started_ms) {
                 report.too_long_step = Some(step);
             }
             self.options.step_observer.step_ended(

@@ -1,6 +1,6 @@
 //! Reading what may show another table where orphans are looked for.
 
-use calve_core::internal::{ListingScope, OtherTables, UnloggedVersions};
+use calve_core::internal::{ListingScope, OtherTables, TableLocations, UnloggedVersions};
 use calve_core::{ErrorKind, PortError, Refusal, TableMetadata};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
@@ -33,17 +33,22 @@ pub(super) fn check_catalog(
     others: &mut OtherTables<'_>,
     current: &TableMetadata,
 ) -> Result<(), Refusal> {
-    let catalog = &services.catalog;
+    let Services { catalog, files, runtime, .. } = services;
+    let links = files.links_of(current);
+    let as_listed = |locations: TableLocations| locations.seen_through(&links, &runtime.rules);
     for other in services.state.overlapping.iter() {
-        others.share_with(&other.name, &other.metadata)?;
+        others.share_with(&other.name, &other.metadata, &as_listed(files.locations(&other.metadata)))?;
     }
     let Some(survey) = &catalog.survey else { return Ok(()) };
-    for at in survey.overlaps.around(&services.files.locations_of_run(current)) {
+    for at in survey.overlaps.around(&files.locations_of_run(current)) {
         let (table, place) = &survey.tables[at];
         let is_ignored = place.error.is_some() && catalog.ignored.has_name(&table.name);
         let is_loaded = services.state.overlapping.iter().any(|other| other.name == table.name);
         if !is_ignored && !is_loaded && catalog.name_in_survey.as_ref() != Some(&table.name) {
-            place.locations.iter().try_for_each(|other| others.check_sibling(&table.name, other))?;
+            place
+                .locations
+                .iter()
+                .try_for_each(|other| others.check_sibling(&table.name, &as_listed(other.clone())))?;
         }
     }
     Ok(())

@@ -43,6 +43,7 @@ pub(crate) async fn account(
         }
     }
 
+    ledger.follow_links(&|folder| services.files.real_path(folder));
     identify(services, ledger.end_listing().collect()).await?;
     let mut of_dropped = Vec::new();
     for (at, metadata) in ledger.end_folders()? {

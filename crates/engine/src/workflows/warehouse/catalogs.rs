@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use calve_core::fleet::Budget;
-use calve_core::internal::warehouse::{LiveTable, LiveTables};
+use calve_core::internal::warehouse::LiveTables;
 use calve_core::{ErrorKind, ListedTable, PortError, TableListing, TableMetadata};
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
@@ -61,17 +61,18 @@ impl<'a> Catalogs<'a> {
     /// Every table, in the order of the catalogs, and what the listings show apart from those.
     pub(super) async fn list(self) -> Result<(Vec<Entry>, LiveTables), Error> {
         let (mut entries, mut live) = (Vec::new(), LiveTables::default());
+        let (Services { files, catalog: settings, .. }, mut all_others) = (self.services, Vec::new());
         for (catalog, connection) in self.all.iter().enumerate() {
             let TableListing { tables, failures, missing_namespaces, others, .. } = connection.list().await?;
             live.has_empty_catalog |= tables.is_empty();
-            let others = others.iter().map(|it| self.services.files.with_real_locations(it));
-            live.others
-                .extend(others.map(|it| LiveTable::of_listed(&it, None, &self.services.runtime.rules)));
+            all_others.extend(others);
             entries.extend(tables.into_iter().map(|table| Entry { catalog, table, failure: None }));
             let failed =
                 |(name, error)| Entry { catalog, table: ListedTable::new(name), failure: Some(error) };
             entries.extend(failures.into_iter().chain(missing_namespaces).map(failed));
         }
+        live.ignored = settings.ignored.clone();
+        live.others = files.index_of(all_others.iter());
         Ok((entries, live))
     }
 

@@ -71,8 +71,5 @@ async fn read(
             unread.push(ClaimedManifest(it.manifest.clone(), rules.of(&it.runs), count));
         }
     }
-    Ok((
-        ReadTable { claims, small_files, linked_folders: services.files.linked_folders(&metadata), metadata },
-        unread,
-    ))
+    Ok((ReadTable { claims, small_files, links: services.files.links_of(&metadata), metadata }, unread))
 }

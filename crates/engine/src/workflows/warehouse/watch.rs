@@ -47,6 +47,8 @@ impl Watch {
                 break;
             }
         }
+        let Services { files, runtime, .. } = catalogs.services;
+        self.live.follow_links(purge.location(), &|folder| files.real_path(folder), &runtime.rules);
         purge.check(&self.live)?;
         self.looked_ms = catalogs.services.runtime.clock.now_ms();
         Ok(importer)
@@ -60,7 +62,7 @@ impl Watch {
         importer: &mut Option<String>,
         may_list_again: bool,
     ) -> Result<bool, Error> {
-        let Services { runtime, files, catalog: settings, .. } = catalogs.services;
+        let Services { runtime, catalog: settings, .. } = catalogs.services;
         let (entries, mut live) = catalogs.list().await?;
         live.has_empty_catalog &= !self.allows_empty_catalog;
         let (purge, known) = (&Mutex::new(purge), &self.read);
@@ -71,15 +73,12 @@ impl Watch {
                 Err(error) => Err((error, Some(metadata))),
             }
         });
-        let live_table = |name: &str, metadata: &_| {
-            LiveTable::new(name, metadata, &runtime.rules).with_folders(&files.linked_folders(metadata))
-        };
         let (mut read, mut failures, mut has_gone) = (Vec::new(), Vec::new(), false);
         for entry in &entries {
             let (name, answer) = (&entry.table.name, answers.next().await.ok_or(Error::Interrupted)?);
             match entry.outcome(answer)? {
                 Ok((metadata, found)) => {
-                    live.tables.push(live_table(name, &metadata));
+                    live.tables.push(LiveTable::new(name, &metadata, &runtime.rules));
                     read.extend(found.read);
                     *importer = importer.take().or(found.keeps_more.then(|| name.clone()));
                 }
@@ -88,7 +87,7 @@ impl Watch {
                     let is_ignored = settings.ignored.has_name(name);
                     has_gone |= known.is_none() && error.is_not_found() && !is_ignored;
                     live.tables.push(match known {
-                        Some(metadata) => live_table(name, &metadata),
+                        Some(metadata) => LiveTable::new(name, &metadata, &runtime.rules),
                         None => LiveTable::of_listed(&entry.table, Some(&error), &runtime.rules),
                     });
                     live.unread = live.unread.or((!is_ignored).then(|| name.clone()));
