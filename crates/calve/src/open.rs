@@ -201,7 +201,7 @@ impl Warehouse for Catalog {
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
-/// The namespace that a pattern spells out before its first wildcard.
+/// The namespace that a pattern names before its first wildcard.
 fn namespace_of(pattern: &TablePattern) -> Option<Namespace> {
     let plain = pattern.as_str().split(WILDCARDS).next()?;
     let table = TableName::parse(plain).or_else(|_| TableName::parse(&format!("{plain}any"))).ok()?;
@@ -293,7 +293,7 @@ pub(crate) fn reader(opened: &OpenedTable) -> Result<Arc<dyn ManifestReader>, Po
     Ok(Arc::new(reader))
 }
 
-/// The folder that a user wants swept. A relative one stays so, since it starts at the table's location.
+/// The prefix that a user chose for orphan removal. A relative path stays relative to the table's location.
 pub fn sweep_location(path: &str) -> Result<String, PortError> {
     let location = Location::parse(path);
     if location.scheme.is_empty() && location.is_relative() { Ok(path.to_owned()) } else { absolute(path) }

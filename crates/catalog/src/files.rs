@@ -121,7 +121,7 @@ impl MetadataFiles {
                 Ok(())
             }
             Err(error) if error.is_retryable() => Err(error),
-            // It no longer says what it dropped. A sweep finds the rest.
+            // Without that file, the dropped metadata files are unknown. Orphan removal finds them.
             _ => Ok(()),
         }
     }

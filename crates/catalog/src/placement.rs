@@ -7,7 +7,7 @@ use calve_core::{CallerSetting, ErrorKind, Location, PathMap, PathRules, PortErr
 
 use crate::versions::split;
 
-/// How `metadata` spells the folder of its own file, which was found at the resolved `path`.
+/// The directory of the metadata file found at the resolved `path`, in the form that `metadata` records.
 pub(crate) async fn recorded_folder(
     metadata: &TableMetadata,
     path: &str,
@@ -76,7 +76,7 @@ fn copied(metadata: &TableMetadata, found: &str, rules: &PathRules) -> PortError
         );
     };
 
-    // Maps match text, so each spelling of the location needs its own.
+    // A path map matches text, so each form of the location needs its own map.
     let lists = metadata.snapshots().iter().filter_map(|snapshot| snapshot.manifest_list());
     let others: BTreeSet<_> = lists
         .filter_map(|list| split(list).0.strip_suffix("/metadata"))

@@ -31,7 +31,7 @@ pub(crate) trait Pointer: Send + Sync + 'static {
     /// Whatever else a swap needs to know of the entry.
     type Entry: Send + Sync;
 
-    /// The current metadata file, in the catalog's spelling.
+    /// The path of the current metadata file, in the form that the catalog records.
     async fn get(&self) -> Result<(String, Self::Entry), PortError>;
 
     /// Moves the pointer atomically, with the promises of [`Committer::commit`].

@@ -154,7 +154,7 @@ impl Input<'_> {
             - rows.start.checked_sub(1).map_or(0, |before| self.deleted.rank(before))
     }
 
-    /// Hands `take` each batch of a row group, with row lineage spelt out, and the positions of its rows.
+    /// Hands `take` each batch of a row group, with explicit row lineage, and the positions of its rows.
     fn read(
         &self,
         (group, rows): &(usize, Range<u64>),

@@ -53,7 +53,7 @@ impl ShownFiles {
     }
 }
 
-/// Which spelling of one object a scan meets first is a matter of chance.
+/// All forms of an object's path share this fingerprint, because planning may meet any of them first.
 fn fingerprint(path: &str) -> u64 {
     PathRules::default().object_fingerprint(path)
 }

@@ -91,7 +91,7 @@ pub mod warehouse {
     pub use crate::warehouse::purge::Purge;
 }
 
-/// What two spellings of one recorded path have in common.
+/// The fingerprint that all forms of a recorded path share.
 pub fn path_identity(rules: &PathRules, recorded: &str) -> u64 {
     rules.identity(recorded)
 }

@@ -120,7 +120,7 @@ fn exceeds<T: PartialOrd + Copy>(
     limit.filter(|limit| planned > *limit).map_or(Ok(()), |limit| Err(Refusal::Limit(name(planned, limit))))
 }
 
-/// Refuses a host whose clock runs ahead: it would take young snapshots and files for old ones.
+/// Refuses a host whose clock runs ahead, because recent snapshots and files would look old there.
 ///
 /// `host_ms` is a reading from before a write, and `store_ms` the time that the store gave that write.
 pub fn check_clock(host_ms: i64, store_ms: Option<i64>) -> Result<(), Refusal> {
@@ -141,7 +141,7 @@ pub fn check_metadata_folder(metadata: &TableMetadata, rules: &PathRules) -> Res
     }
 }
 
-/// Refuses to write data files where the table's own readers would not find them, or its sweep would not look.
+/// Refuses to write data files where the table's readers would not find them, or orphan removal would not look.
 pub fn check_data_folder(metadata: &TableMetadata, rules: &PathRules) -> Result<(), PortError> {
     let folder = metadata.data_folder();
     let problem = if is_in_original(&folder, metadata, rules) {

@@ -14,7 +14,7 @@ pub enum Action {
     Append,
     /// Replaces a live file.
     Overwrite,
-    /// Adds a file back that some snapshot still holds, perhaps under another spelling.
+    /// Adds back a file that some snapshot still references, perhaps under another form of its path.
     ReAdd,
     /// Removes a file and adds it back in one commit.
     Respell,

@@ -188,7 +188,7 @@ impl FakeTable {
         self.state().journal.keys().cloned().collect()
     }
 
-    /// The stored path of a file, in the one spelling that [`files`](Self::files) uses.
+    /// The stored path of a file, in the form that [`files`](Self::files) uses.
     pub fn path(&self, name: &str) -> String {
         object_key(&full_path(name)).into_owned()
     }

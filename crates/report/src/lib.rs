@@ -1,7 +1,7 @@
 //! calve's results as text and JSON, with hints for a shell or for Python.
 //!
 //! Each result is a struct behind an [`Output`]. Its JSON is that struct serialized, and its text is written
-//! from the same struct. A hint holds each [`Setting`] that it names as a value, and a [`Syntax`] spells it.
+//! from the same struct. A hint holds each [`Setting`] that it names as a value, and a [`Syntax`] formats it.
 //!
 //! ```
 //! use calve::{CallerSetting, PortError};

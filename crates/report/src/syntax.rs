@@ -1,4 +1,4 @@
-//! Sentences that name settings, and how a shell and Python spell those settings.
+//! Sentences that name settings, and how those settings are written in a shell and in Python.
 
 use calve::CallerSetting;
 

@@ -48,7 +48,7 @@ pub fn decode(source: impl Read) -> impl Read {
     }
 }
 
-/// Bytes that spell no character. A stand-in for them could make a path name another file.
+/// Bytes that encode no character. A replacement character could make a path name another file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct NotText {
     /// Where they are, from 1.

@@ -33,7 +33,7 @@ fn copy_ids(known: &Value, ty: &mut Value, is_partition: bool) {
     }
     let fields = ty.get_mut("fields").and_then(Value::as_array_mut);
     let (Some(fields), Some(known)) = (fields, known["fields"].as_array()) else { return };
-    // Writers spell the names of partition fields in their own ways, but keep the spec's order.
+    // Writers name partition fields in their own ways, but keep the order of the partition spec.
     let by_position = is_partition && fields.len() == known.len();
     for (position, field) in fields.iter_mut().enumerate().filter(|(_, field)| field.is_object()) {
         let named = || known.iter().find(|it| it["name"] == field["name"]);

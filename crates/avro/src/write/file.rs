@@ -1,6 +1,6 @@
 //! Writes an Avro object container around records that are already encoded.
 //!
-//! `apache-avro`'s own container writer takes only values, and writes its own spelling of the schema.
+//! `apache-avro`'s own container writer takes only values, and writes the schema's JSON in its own form.
 
 use apache_avro::types::Value;
 use apache_avro::writer::datum::GenericDatumWriter;

@@ -14,7 +14,7 @@ pub(super) enum Ending {
     Unsure,
 }
 
-/// The start of an old file's path may be the whole path of a young one, so no path is surely whole.
+/// A path never counts as whole, because an old file's path, once cut, may be the path of a recent file.
 pub(super) fn of_path(path: &str, path_above: &str) -> Ending {
     let is_start = path.len() < path_above.len() && path_above.starts_with(path);
     if is_start && !path.ends_with('/') { Ending::Cut } else { Ending::Unsure }

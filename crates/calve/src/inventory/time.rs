@@ -1,4 +1,4 @@
-//! Times as tools and spreadsheets spell them. A misread one could make a young file look old.
+//! Times as tools and spreadsheets write them. A misread time could make a recent file look old.
 
 use std::sync::LazyLock;
 
@@ -94,7 +94,7 @@ fn spelled(text: &str) -> Result<i64, &'static str> {
     instant(date, time, offset.transpose()?).ok_or(NOT_A_TIME)
 }
 
-/// With no time of day, the file counts as the youngest that it may be.
+/// A date without a time means the end of that day, so that the file never looks older than it is.
 fn instant(date: Date, time: Option<Time>, offset: Option<Offset>) -> Option<i64> {
     let instant = offset.unwrap_or(Offset::UTC).to_timestamp(date.to_datetime(time.unwrap_or(Time::MAX)));
     instant.ok().filter(|_| date.year() >= 1900).map(Timestamp::as_millisecond)

@@ -36,7 +36,7 @@ const REMOVE_ORPHAN_FILES: &[&str] = &[
 const REWRITE_MANIFESTS: &[&str] = &["table", "use_caching", "spec_id", "sort_by"];
 const REWRITE_DATA_FILES: &[&str] = &["table", "strategy", "sort_order", "options", "where", "branch"];
 const REWRITE_POSITION_DELETE_FILES: &[&str] = &["table", "options", "where"];
-/// Where Spark stops the output of a sweep with `stream_results`.
+/// With `stream_results`, Spark's orphan removal returns at most this many rows.
 const STREAMED_ROWS: usize = 20_000;
 
 /// A statement expires the snapshots that it expires in its own engine.

@@ -118,7 +118,7 @@ pub(crate) fn warn_of_unknown(properties: &Properties) {
 
 pub(super) fn warning(key: &str, value: &str) -> Option<String> {
     let dashed = key.replace('_', "-");
-    // pyiceberg spells these with underscores, and its variables with dashes.
+    // pyiceberg writes these keys with underscores, but its environment variables yield dashes.
     let spelt = if key.starts_with("auth.") || OF_OTHERS.contains(&&*dashed) { &dashed } else { key };
     let matches = |known: &&str| *known == spelt || (known.ends_with('.') && spelt.starts_with(known));
     if READ.iter().chain(OF_OTHERS).any(matches) || calve_store::internal::is_storage_property(key) {

@@ -93,7 +93,7 @@ pub(crate) fn given_properties(settings: &Settings) -> Properties {
     settings.properties.iter().map(|(name, value)| (key(name.trim()), value.clone())).collect()
 }
 
-/// A switch, in any of the spellings that pyiceberg takes.
+/// A boolean property, in any of the forms that pyiceberg accepts.
 pub(crate) fn flag(properties: &Properties, key: &str) -> Result<Option<bool>, PortError> {
     let parse = |value: &String| match value.trim().to_lowercase().as_str() {
         "true" | "yes" | "on" | "1" | "t" | "y" => Ok(true),

@@ -130,7 +130,7 @@ impl Client {
 
     /// The [listed](Table::listed) tables of a database, or `None` if there is no such database.
     ///
-    /// It reads them all, since the server's filter on `table_type` misses other spellings.
+    /// This reads every table, since the server's filter on `table_type` misses other forms of that value.
     pub(super) async fn tables(
         &self,
         database: &str,

@@ -1,4 +1,4 @@
-//! Database URIs, as SQLAlchemy and JDBC spell them.
+//! Database URIs, as SQLAlchemy and JDBC write them.
 
 use calve_core::PortError;
 

@@ -133,7 +133,7 @@ fn is_same(stored: &ParquetType, wanted: &ParquetType) -> bool {
         }
         _ => 0,
     };
-    // Some writers spell out that an integer is signed.
+    // Some writers state explicitly that an integer is signed.
     let logical = |ty: &ParquetType| match ty.get_basic_info().logical_type_ref() {
         Some(LogicalType::Integer(integer)) if integer.is_signed => Some(None),
         None if ty.get_basic_info().converted_type() != ConvertedType::NONE => None,

@@ -13,7 +13,7 @@ pub fn overdue_ms(metadata: &TableMetadata, policy: &RetentionPolicy) -> u64 {
 
 /// The positions of `overdue` in the order in which to serve them.
 ///
-/// The most overdue table takes every other turn. Nothing records when a table was last swept or compacted, so the
+/// The most overdue table takes every other turn. Nothing records a table's last orphan removal or compaction, so the
 /// turns between go round all tables, from a `start` that differs for each run.
 pub fn serving_order(overdue: &[u64], start: u64) -> Vec<usize> {
     let count = overdue.len();

@@ -307,7 +307,8 @@ impl<'a> Auditor<'a> {
         }
     }
 
-    /// Keeps the least folder that no sweep covers, so that the order of the files does not show.
+    /// Notes a directory that orphan removal does not cover. The first in sort order wins, so that the result does not
+    /// depend on the order of the files.
     fn note_folder(&mut self, recorded: &str) {
         let path = self.rules.map.resolve(recorded);
         let folder = path.rsplit_once('/').map_or(".", |(folder, _)| folder);
@@ -316,8 +317,8 @@ impl<'a> Auditor<'a> {
         }
     }
 
-    /// The time before which an orphan can hold deleted rows. A job that started before the delete still writes
-    /// them afterwards, for up to the day that a sweep allows a job.
+    /// The time before which an orphan can hold deleted rows. A job that started before the delete can still write
+    /// those rows afterwards. Like orphan removal's minimum age, this allows such a job one day.
     pub fn orphan_cutoff_ms(&self, now_ms: i64) -> i64 {
         self.audit.cutoff_ms.saturating_add(DAY_MS).min(now_ms)
     }

@@ -28,7 +28,7 @@ pub struct FilesBySnapshots<'a> {
 struct File {
     bytes: u64,
     group: u32,
-    /// Enough of the first spelling's fingerprint to tell it from a twin.
+    /// Part of the fingerprint of the first path seen. It tells this object from another with the same key.
     object: u32,
 }
 

@@ -98,7 +98,8 @@ impl Forecast {
     }
 }
 
-/// The cutoff of an erasure's sweep, which spares recent files as long as any sweep does by default, unless that is lifted.
+/// The cutoff for the orphan removal of an erasure. Unless `allow_recent` is set, it keeps every file that orphan
+/// removal's default cutoff would keep.
 pub fn sweep_cutoff_ms(wanted_ms: i64, allow_recent: bool, now_ms: i64) -> i64 {
     if allow_recent { wanted_ms } else { wanted_ms.min(now_ms - DEFAULT_AGE.as_millis() as i64) }
 }

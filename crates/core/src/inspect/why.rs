@@ -93,7 +93,7 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    /// `wanted` is a whole path in any spelling, or the end of one, such as a file's name.
+    /// `wanted` is a whole path in any form, or the end of a path, such as a file's name.
     pub fn new(lineage: &'a SnapshotOrder, rules: &'a PathRules, wanted: &'a str) -> Self {
         let location = Location::parse(wanted);
         let ending = location.is_relative().then(|| format!("/{}", location.loose_path()));

@@ -62,7 +62,7 @@ impl TableMetadata {
             return Ok(Vec::new());
         }
         let (dropped, kept) = self.metadata_log().split_at(self.log_overflow()?);
-        // By name, so that no other spelling of a version that stays can be deleted.
+        // Compare file names, so that a retained metadata file is never deleted under another form of its path.
         let name = |path: &'_ str| path.rsplit('/').next().map(str::to_owned);
         let staying: HashSet<_> =
             kept.iter().map(|e| name(&e.metadata_file)).chain([name(self.file())]).collect();

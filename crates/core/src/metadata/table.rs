@@ -111,7 +111,7 @@ impl TableMetadata {
 
     fn folder(&self, property: &str) -> Option<String> {
         let path = self.properties().get(property)?.trim_end_matches('/');
-        // A table with a relative location spells all of its paths from the same directory.
+        // If a table's location is relative, all of its relative paths start at the same directory.
         let is_whole = !Location::parse(path).is_relative() || Location::parse(self.location()).is_relative();
         (!path.is_empty())
             .then(|| if is_whole { path.to_owned() } else { format!("{}/{path}", self.location()) })

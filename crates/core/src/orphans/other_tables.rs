@@ -7,7 +7,7 @@ use crate::metadata_files::{VERSION_HINT, file_name, is_hinted, split, stem};
 use crate::ownership::{OtherFormat, TableLocations, is_second_line, is_successor};
 use crate::{IgnoredTables, PortError, Refusal, Snapshot, SnapshotId, SnapshotRoot, TableMetadata};
 
-/// What the listed paths say about other tables in, around and below a sweep's root.
+/// What the listed paths say about other tables in, around and below the prefix that orphan removal lists.
 #[derive(Debug)]
 pub struct OtherTables<'a> {
     scope: &'a ListingScope,
@@ -16,7 +16,7 @@ pub struct OtherTables<'a> {
     own_files: BTreeSet<String>,
     /// One metadata file, the last by name, from each other folder that has some.
     other_files: BTreeMap<String, String>,
-    /// The roots of nested tables, relative to the sweep's. Empty means all of it.
+    /// The locations of nested tables, relative to the listed prefix. An empty string means the whole prefix.
     nested: BTreeSet<String>,
     other_format: Option<String>,
     /// The version hints in the table's own folders.
@@ -25,7 +25,7 @@ pub struct OtherTables<'a> {
     spared: HashSet<String>,
     /// The snapshots of commits that may have landed under another registration.
     unconfirmed: Vec<SnapshotRoot>,
-    /// The tables of the catalog that keep files where the sweep looks, by name.
+    /// The catalog's tables that keep files in the listed prefix, with their names.
     sharing: Vec<(String, TableMetadata)>,
     /// The newest metadata files of other tables that have been in this location, and that the catalog lacks.
     uncatalogued: Vec<TableMetadata>,
@@ -72,8 +72,8 @@ impl<'a> OtherTables<'a> {
         }
     }
 
-    /// The prefixes to list besides the root: a sweep of one folder must still see who else is in the table.
-    /// An inventory may leave out anything, so without `is_root_listed` the root's own signs are among them.
+    /// The other prefixes to list. Orphan removal in one directory must still see who else uses the table's location.
+    /// An inventory may omit anything, so without `is_root_listed`, prefixes inside the scope are included too.
     pub fn prefixes_around(&self, is_root_listed: bool) -> BTreeSet<String> {
         let ListingScope { rules, root, location, .. } = self.scope;
         let below = rules.relative_to(root, location).unwrap_or_default();
@@ -85,14 +85,14 @@ impl<'a> OtherTables<'a> {
         prefixes.filter(|prefix| !is_root_listed || rules.relative_to(prefix, root).is_none()).collect()
     }
 
-    /// Refuses if `other`, which the catalog knows as `name`, keeps files where this sweep looks. One that lies
-    /// wholly below the root is skipped instead.
+    /// Refuses if `other`, which the catalog knows as `name`, keeps files in the listed prefix. A table that lies
+    /// wholly below that prefix is skipped instead.
     pub fn check_sibling(&mut self, name: &str, other: &TableLocations) -> Result<(), Refusal> {
         if self.overlaps(other) { Err(Refusal::Overlap { table: name.to_owned() }) } else { Ok(()) }
     }
 
-    /// Like [`check_sibling`](Self::check_sibling), for a table whose snapshots the sweep counts as retained. That
-    /// is enough, unless the table has files which no snapshot shows.
+    /// Like [`check_sibling`](Self::check_sibling), for a table whose snapshots orphan removal counts as retained. This
+    /// refuses only if that table may need files which none of its snapshots references.
     pub fn share_with(
         &mut self,
         name: &str,
@@ -126,17 +126,18 @@ impl<'a> OtherTables<'a> {
         self.uncatalogued.iter().find(|it| !is_quiet(it)).map_or(Ok(()), |it| Err(foreign(it)))
     }
 
-    /// The refusal for a sweep that cannot read all files of such a table, if there is one.
+    /// The refusal to give if orphan removal cannot read all files of a table that the catalog lacks. It is `None` if
+    /// no such table was found.
     pub fn uncatalogued_refusal(&self) -> Option<Refusal> {
         self.uncatalogued.first().map(foreign)
     }
 
-    /// The names of the catalog's tables that share the swept folder.
+    /// The names of the catalog's tables that share the listed prefix.
     pub fn sharing_names(&self) -> Vec<String> {
         self.sharing.iter().map(|(name, _)| name.clone()).collect()
     }
 
-    /// The UUIDs of all tables whose files the sweep keeps although they lie among this one's.
+    /// The UUIDs of the other tables whose files lie among this table's files, and which orphan removal keeps.
     pub fn sharing_uuids(&self) -> Vec<String> {
         let tables = self.sharing.iter().map(|(_, table)| table).chain(&self.uncatalogued);
         BTreeSet::from_iter(tables.filter_map(|table| table.uuid())).into_iter().map(str::to_owned).collect()
@@ -242,7 +243,7 @@ impl<'a> OtherTables<'a> {
         unlogged.chain(self.other_files.values()).cloned().collect()
     }
 
-    /// Refuses if `found`, which was read from `path`, shows a second table that lives where this sweep looks.
+    /// Refuses if `found`, which was read from `path`, shows a second table that uses the listed prefix.
     pub fn check_file(
         &mut self,
         path: &str,

@@ -1,4 +1,4 @@
-//! Where a sweep looks, and which files it leaves alone whether or not they are live.
+//! Where orphan removal looks, and which files it keeps whether or not they are referenced.
 
 use glob::Pattern;
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,7 @@ impl ListedFileClass {
     pub const ALL: [Self; 4] = [Self::Hidden, Self::Young, Self::Excluded, Self::Candidate];
 }
 
-/// The fixed terms of one sweep.
+/// The settings that stay fixed during one orphan removal.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ListingScope {
     pub(super) rules: PathRules,
@@ -249,8 +249,8 @@ fn root(given: &str, location: &str, rules: &PathRules) -> Result<String, PortEr
     Ok(format!("{}/{}", location.trim_end_matches('/'), names.join("/")))
 }
 
-/// A glob names a file or a folder at any depth, under any spelling of the store. A bare name only matches
-/// within the table, or `tmp` would exclude all of a table in `/tmp`.
+/// A glob names a file or a directory at any depth, under any form of the scheme and authority. A bare name only
+/// matches within the table's location, or `tmp` would exclude all of a table in `/tmp`.
 fn pattern(glob: &str) -> Result<(Glob, bool), PortError> {
     if glob.contains('{') && glob.contains(',') {
         let error = PortError::new(ErrorKind::Config, glob, "a glob cannot list choices in braces");

@@ -56,7 +56,7 @@ impl UnloggedVersions {
     }
 }
 
-/// A listing spells a local folder as the caller did, with or without `file:`.
+/// A listing returns a local path in the form that the caller gave, with or without `file:`.
 fn is_same(listed: &str, recorded: &str) -> bool {
     let (a, b) = (Location::parse(listed), Location::parse(recorded));
     listed == recorded || a.is_local() && b.is_local() && a.path == b.path

@@ -45,7 +45,7 @@ fn cut(folder: &str, depth: Option<usize>) -> String {
 }
 
 impl TableLocations {
-    /// The footprint of the table that `metadata` describes.
+    /// The locations of the table that `metadata` describes.
     pub fn new(metadata: &TableMetadata, rules: &PathRules) -> Self {
         let lists = metadata.snapshots().iter().filter_map(Snapshot::manifest_list);
         let listed: BTreeSet<_> = lists.chain([metadata.file()]).map(|path| split(path).0).collect();
@@ -68,7 +68,7 @@ impl TableLocations {
         footprint
     }
 
-    /// The footprint of a table whose catalog lists all of its locations.
+    /// The locations of a table, if the catalog's listing gives all of them.
     pub fn of_listed(table: &ListedTable, rules: &PathRules) -> Option<Self> {
         let (location, others) = table.locations.split_first()?;
         let defaults = ["data", "metadata"].map(|name| format!("{location}/{name}"));
@@ -179,10 +179,10 @@ impl TableLocations {
     }
 }
 
-/// Finds the tables that overlap one, by their positions in a list of footprints.
+/// Finds the tables that overlap a given table, by their positions in a list of [`TableLocations`].
 ///
-/// Two overlap if one has files within the other's location, or if they are one table under two names. A data
-/// folder that tables share outside their locations is no overlap: no sweep goes there.
+/// Two tables overlap if one has files within the other's location, or if they are one table under two names. A data
+/// path that tables share outside their locations is no overlap, because orphan removal does not go there.
 #[derive(Debug, Clone, Default)]
 pub struct Overlaps {
     by_uuid: HashMap<String, Vec<usize>>,
@@ -205,7 +205,7 @@ pub(super) fn at_or_below<'a>(
 }
 
 impl Overlaps {
-    /// A table without a footprint overlaps none.
+    /// A table whose locations are unknown overlaps no other table.
     pub fn new<'a>(footprints: impl IntoIterator<Item = Option<&'a TableLocations>>) -> Self {
         let mut index = Self::default();
         for (at, footprint) in footprints.into_iter().enumerate() {
@@ -224,7 +224,7 @@ impl Overlaps {
         index
     }
 
-    /// The tables that overlap `footprint`. If it is in the list, it is among them.
+    /// The tables that overlap the given table. That table is among them if it is in the list.
     pub fn of(&self, footprint: &TableLocations) -> BTreeSet<usize> {
         let twins = footprint.uuid.iter().filter_map(|uuid| self.by_uuid.get(uuid));
         let around = footprint.places().flat_map(|place| folders_to(place));
@@ -241,8 +241,8 @@ impl Overlaps {
             .collect()
     }
 
-    /// The tables with a location or a folder that holds the location of `footprint`. They never had its files,
-    /// so only a sweep must mind them.
+    /// The tables with a location or another path that contains the given table's location. They never had that table's
+    /// files, so they matter only to orphan removal.
     pub fn around(&self, footprint: &TableLocations) -> BTreeSet<usize> {
         let folders = footprint.locations.iter().flat_map(|location| folders_to(location));
         folders.filter_map(|folder| self.by_place.get(folder)).flatten().copied().collect()

@@ -116,7 +116,7 @@ impl UnloadedTable {
     fn may_share_files(&self, action: Action) -> bool {
         match self.overlaps {
             Some(true) => true,
-            // Its data folder is unknown, and only a sweep deletes files that this table never had.
+            // The other table's data path is unknown. Only orphan removal deletes files that this table never had.
             Some(false) => action == Action::RemoveOrphans && self.error.is_retryable(),
             // Few users may see every table, and some catalogs list tables of other formats, which they cannot load.
             None => !matches!(self.error.kind(), ErrorKind::Denied | ErrorKind::NotFound),
@@ -230,7 +230,7 @@ impl Ownership {
     }
 }
 
-/// The name alone protects, so that no other spelling or mapping of the path can be deleted.
+/// Hashes only the file name, so that the file is kept under every form or mapping of its path.
 fn name_fingerprint(path: &str) -> u64 {
     xxhash_rust::xxh3::xxh3_64(crate::metadata_files::file_name(path).as_bytes())
 }
@@ -257,7 +257,8 @@ fn check_is_current(
     }
 }
 
-/// A map is matched as text. One that names the table's folder in another spelling would leave the run on the original.
+/// Refuses a path map that names the table's location in another form. A map matches text, so the run would work on the
+/// original table.
 fn check_map(metadata: &TableMetadata, rules: &PathRules) -> Result<(), Refusal> {
     let location = metadata.location();
     let is_meant =

@@ -1,4 +1,4 @@
-//! The one function that says whether two spellings name the same file.
+//! The one function that says whether two paths name the same file.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Location, PathMap};
 
-/// A scheme and an authority, in their canonical spelling.
+/// A scheme and an authority, in their canonical form.
 #[derive(Debug, Clone, Eq, Serialize, Deserialize)]
 pub(crate) struct Store<'a> {
     scheme: Cow<'a, str>,
@@ -110,7 +110,7 @@ impl PathRules {
 
     /// Visits every key that a recorded path protects.
     ///
-    /// Maps match text, so mapping `s3://b/t` misses `s3a://b/t/f`. Either spelling must protect the other.
+    /// A path map matches text, so a map of `s3://b/t` misses `s3a://b/t/f`. Each form must protect the other.
     pub(crate) fn for_each_key(&self, recorded: &str, mut visit: impl FnMut(PathKey<'_>)) {
         visit(self.key(recorded));
         match self.map.resolve(recorded) {
@@ -143,7 +143,7 @@ impl PathRules {
             .collect()
     }
 
-    /// One fingerprint for every spelling of a recorded path: that of the key where it is found.
+    /// The fingerprint that all forms of a recorded path share. It comes from the key where the file is found.
     pub(crate) fn identity(&self, recorded: &str) -> u64 {
         let (mut identity, mut keys) = (0, 0);
         self.for_each_key(recorded, |key| {
@@ -169,7 +169,7 @@ impl PathRules {
         self.relative_to(a, b).is_some_and(|rest| rest.is_empty())
     }
 
-    /// The part of the resolved `path` below `folder`, if it lies there, in its loose spelling.
+    /// The part of the resolved `path` below `folder`, if it lies there, with `//`, `.` and `..` collapsed.
     pub fn relative_to(&self, path: &str, folder: &str) -> Option<String> {
         let (path, folder) = (Location::parse(path), Location::parse(folder));
         if !self.store(&path).is(&self.store(&folder)) || path.is_relative() != folder.is_relative() {

@@ -46,7 +46,7 @@ impl PathMap {
             .unwrap_or(Cow::Borrowed(path))
     }
 
-    /// Where `path` would be if it were another spelling of something that a rule maps.
+    /// Where `path` would be if it were another form of a path that a rule maps.
     pub(super) fn resolve_loosely(&self, path: &str) -> Vec<String> {
         if self.rules.is_empty() {
             return Vec::new();

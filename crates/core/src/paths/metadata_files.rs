@@ -23,7 +23,7 @@ pub fn file_name(path: &str) -> &str {
     split(path).1
 }
 
-/// The path of the file `name` beside `path`, in the same spelling.
+/// The path of the file `name` in the directory of `path`. The directory keeps the form that it has in `path`.
 pub fn sibling(path: &str, name: &str) -> String {
     format!("{}{name}", &path[..path.len() - file_name(path).len()])
 }

@@ -47,7 +47,8 @@ impl OwnedLocations {
         Self::new(&own, rules)
     }
 
-    /// For a sweep: the location and the allowed roots. A data path is often shared between tables.
+    /// Where orphan removal may delete: the table's location and the allowed roots. A data path outside them is left
+    /// out, because tables often share one.
     pub fn for_sweep(metadata: &TableMetadata, rules: &PathRules) -> Self {
         Self::new(&[metadata.location().to_owned()], rules)
     }

@@ -63,7 +63,7 @@ impl LiveSet {
             && self.outside.contains(name_and_size(file))
     }
 
-    /// Protects the file recorded as `path`, under all of its spellings.
+    /// Protects the file recorded as `path`, under every form of that path.
     pub(crate) fn insert(&mut self, path: &str) {
         let Self { rules, pass, stores, .. } = self;
         rules.for_each_key(path, |key| insert_key(stores, *pass, &key));

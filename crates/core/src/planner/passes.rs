@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// One of several equal ranges of path fingerprints. Every spelling of a file falls in the same one.
+/// One of several equal ranges of path fingerprints. All forms of a file's path fall in the same range.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pass {
     index: u32,

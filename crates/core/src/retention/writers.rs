@@ -37,18 +37,18 @@ impl fmt::Display for Writer {
     }
 }
 
-/// A writer's newest marker on a branch.
+/// A streaming writer's last checkpoint snapshot on a branch.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct WriterPin {
     /// The writer.
     pub(crate) writer: Writer,
-    /// The snapshot that holds its bookmark.
+    /// The snapshot that records the writer's last checkpoint.
     pub(crate) marker: SnapshotId,
-    /// How many snapshots lie between the head and the marker, both included.
+    /// The number of snapshots from the head to the checkpoint snapshot, both included.
     pub(crate) depth: usize,
 }
 
-/// The snapshots after a cutoff that hold bookmarks, with their writers.
+/// The checkpoint snapshots that are newer than a cutoff, with their writers.
 pub(crate) struct Markers(HashMap<SnapshotId, Vec<Writer>>, usize);
 
 impl Markers {
@@ -64,7 +64,7 @@ impl Markers {
         Self(markers, writers)
     }
 
-    /// Each writer's newest marker among `head` and its ancestors, newest first.
+    /// Each writer's last checkpoint snapshot among `head` and its ancestors, newest first.
     pub(crate) fn pins(&self, metadata: &TableMetadata, head: SnapshotId) -> Vec<WriterPin> {
         let (Self(markers, writers), mut seen, mut pins) = (self, BTreeSet::new(), Vec::new());
         for (index, snapshot) in metadata.ancestors(head).enumerate() {

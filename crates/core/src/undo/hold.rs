@@ -1,4 +1,4 @@
-//! How an undo keeps cleanups and sweeps away from the snapshots that it is about to restore.
+//! How an undo keeps cleanups and orphan removal from deleting the files of the snapshots that it will restore.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

@@ -26,7 +26,7 @@ pub(super) struct Account {
 struct Settings<'a> {
     properties: Properties<'a>,
     connection_string: String,
-    /// As the location spells it, if it does.
+    /// The host in the form that the location gives, if the location names one.
     host: Option<&'a str>,
     name: String,
 }

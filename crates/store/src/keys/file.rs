@@ -54,7 +54,7 @@ impl KeyFile {
     }
 }
 
-/// 32 hex digits are also valid base64, but a random key is all but never spelled that way.
+/// 32 hex digits are also valid base64, but the base64 of a random key almost never has only hex digits.
 fn decode(text: &str) -> Option<Vec<u8>> {
     let text = text.trim();
     let digits: Option<Vec<_>> = text.chars().map(|digit| digit.to_digit(16)).collect();

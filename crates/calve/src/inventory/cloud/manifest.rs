@@ -127,7 +127,7 @@ struct Gcs {
     report_shards_file_names: Vec<String>,
 }
 
-/// Protocol Buffers' JSON has two spellings of each key, and leaves out a default value.
+/// Protocol Buffers' JSON has two names for each key, and leaves out a default value.
 #[derive(Deserialize)]
 struct ReportConfig {
     #[serde(alias = "csvOptions")]

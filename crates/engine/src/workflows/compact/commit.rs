@@ -86,7 +86,7 @@ impl Part<'_> {
         fits.then_some((written.snapshot_id, replacement))
     }
 
-    /// New files may wait for hours, and a sweep with a short cutoff takes them for orphans.
+    /// New files may wait hours for their commit, and an orphan removal with a short cutoff would delete them.
     async fn check_outputs_exist(&self, replace: &Replace) -> Result<(), PortError> {
         let Branch { services: Services { runtime, .. }, writer, .. } = &self.plan.head.branch;
         let check = async |path: String| match runtime.retrying(|| writer.exists(&path)).await? {

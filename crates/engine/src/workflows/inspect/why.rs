@@ -64,7 +64,7 @@ impl Inspection<'_> {
         Ok(())
     }
 
-    /// Looks for the file in the store, and plans a sweep of its folder to see what that makes of it.
+    /// Looks for the file in the store, and plans an orphan removal in its directory to see if that would delete it.
     async fn explain_unreferenced(
         &self,
         explanation: &mut Explanation,

@@ -125,7 +125,7 @@ impl TableReport {
                 | Refusal::Mirror { .. },
             ) => self.skipped_steps.push((step, error)),
             Error::Port(it) if is_due_to_encryption(it) => self.skipped_steps.push((step, error)),
-            // Nobody has asked for this step, and a sweep takes the same files.
+            // The user did not ask for this step, and orphan removal deletes the same files.
             Error::Refused(_) if step == Step::OldMetadata => self.skipped_steps.push((step, error)),
             Error::Port(it) if step == Step::OldMetadata && !it.is_retryable() => {
                 self.skipped_steps.push((step, error))

@@ -1,4 +1,4 @@
-//! Removing the metadata files that have left a table's log, without a sweep.
+//! Deleting the metadata files that have left a table's metadata log, without a full orphan removal.
 
 use calve_core::internal::metadata_files::{VERSION_HINT, file_name, split, stem};
 use calve_core::internal::{ListingScope, OldVersions};
@@ -56,7 +56,7 @@ pub(crate) async fn plan(
         match runtime.retrying(|| source.load_version(&ancestor)).await {
             Ok(found) => old.add_ancestor(&found),
             Err(error) if error.is_retryable() => return Err(error.into()),
-            // The chain ends here. A sweep finds the rest.
+            // The chain of metadata files ends here. Orphan removal finds any older files.
             Err(_) => break,
         }
     }

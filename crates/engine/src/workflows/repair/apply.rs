@@ -89,7 +89,7 @@ impl RepairPlan {
         report.remedies.extend(removed);
 
         if let Some((mut head, planned)) = self.head {
-            // Before the commit, after which a sweep would take these files for orphans.
+            // Record these files before the commit. After it, orphan removal would otherwise delete them.
             unattached::record(services, &self.unattached).await?;
             report.unattached_files = self.unattached.likely;
             if let Some((id, remedies)) = head.commit(ownership, (metadata, &self.damage), &planned).await? {

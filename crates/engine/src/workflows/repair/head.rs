@@ -213,7 +213,7 @@ impl Head {
             Successor { head: self, damage, planned, outputs: Outputs::new(id.clone()), sent: None };
         let mut commit = CommitLoop::new(&services, ownership, &id);
         commit.keeps_old_versions = true;
-        // The files of an attempt that failed are left to a sweep.
+        // The files of a failed attempt are left for orphan removal.
         commit.run(metadata, &mut successor).await?;
         Ok(successor.sent.map(|(_, snapshot, remedies)| (snapshot.id(), remedies)))
     }

@@ -1,4 +1,4 @@
-//! Carrying out an undo, beside cleanups and sweeps that may be deleting the same files.
+//! Carrying out an undo, while a cleanup or an orphan removal may be deleting the same files.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;

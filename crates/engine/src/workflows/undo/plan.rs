@@ -67,7 +67,7 @@ async fn read_history(
         let path = services.runtime.resolve(&entry.metadata_file);
         match services.runtime.retrying(|| services.state.source.load_version(&path)).await {
             Ok(version) => history.add_version(&version)?,
-            // Old metadata files are removed by sweeps and by lifecycle rules.
+            // Orphan removal or a lifecycle rule may have deleted an old metadata file.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Invalid) => {}
             Err(error) => return Err(error.into()),
         }
