@@ -272,3 +272,20 @@ def test_a_verification_that_fills_the_time_limit_is_named(scene, minio):
     assert any("verify took most of the time limit" in it for it in run.json["warnings"]), (
         run.output
     )
+
+
+@pytest.mark.parametrize(
+    ("status", "start", "exits"), [(400, "*", 1), (400, "db", 0), (403, "*", 0)]
+)
+def test_tables_that_cannot_be_listed_never_pass_for_verified(status, start, exits, scene):
+    replace(scene.table, where={**scene.table.where, "name": new_name("unlisted")}).create()
+
+    def fail_one_listing(request, forward):
+        return error(status) if request.path.endswith("/unlisted/tables") else forward(request)
+
+    scene.proxy.rule = fail_one_listing
+    pattern = scene.table.where["name"].replace("db", start, 1) + "*"
+    flags = ["--catalog", scene.proxy.url, *properties(scene.settings)]
+    run = scene.calve("verify", pattern, *flags, exits=exits)
+
+    assert ("unlisted.*" in [it["table"] for it in run.json["tables"]]) == bool(exits)

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use calve::fleet::TablePattern;
 use calve::inspect::{Erasure, Fate};
-use calve::{AuditOptions, Catalog, Garbage, Retention, SnapshotId, Table, TableName, Warehouse};
+use calve::{AuditOptions, Catalog, ErrorKind, Garbage, Retention, SnapshotId, Table, TableName, Warehouse};
 
 use super::access::TableAccess;
 use super::session::Session;
@@ -46,6 +46,12 @@ fn is_pattern(target: &TableAccess) -> bool {
     !is_path && target.name.contains(['*', '?', '[']) && !target.name.contains('`')
 }
 
+/// Whether `pattern` may match one of a namespace's `tables`, which are given as in `db.*`.
+fn may_match_in(pattern: &str, tables: &str) -> bool {
+    let [start, namespace] = [pattern, tables].map(|it| it.split(['*', '?', '[']).next().unwrap_or_default());
+    start.starts_with(namespace) || namespace.starts_with(start)
+}
+
 impl Session {
     /// Answers `question` for a table, or for every table of the catalog that a pattern matches.
     pub async fn ask(&self, target: &TableAccess, question: &Question) -> Result<Output, Failure> {
@@ -62,11 +68,16 @@ impl Session {
         let pattern = TablePattern::parse(&target.name)?;
         let catalog = self.cancel.or(Catalog::connect(&target.access.open_options())).await?;
         let listing = self.cancel.or(catalog.list_tables_for(std::slice::from_ref(&pattern))).await?;
-        listing
-            .failures
-            .iter()
-            .for_each(|(name, error)| self.messages.warn(format!("cannot list {name}: {error}")));
         let mut report = ManyTables { tables: Vec::new() };
+        for (tables, error) in listing.failures {
+            // Few users may see every namespace. After any other failure, unseen tables must not pass for checked.
+            if error.kind() != ErrorKind::Denied && may_match_in(&target.name, &tables) {
+                let output = Output::failed(error.into(), self.syntax()).with_table(&tables);
+                report.tables.push((tables, output));
+            } else {
+                self.messages.warn(format!("cannot list {tables}: {error}"));
+            }
+        }
         for name in listing.tables.into_iter().map(|table| table.name).filter(|name| pattern.matches(name)) {
             let target = TableAccess { name: name.clone(), access: target.access.clone() };
             let answer = async {
