@@ -1,5 +1,8 @@
 //! Tokens from Google and from Microsoft Entra ID, which their own libraries fetch and renew.
 
+// A build with neither login has no value of this type.
+#![cfg_attr(not(any(feature = "google", feature = "entra")), allow(unused, unreachable_code))]
+
 use calve_core::PortError;
 use reqwest::header::HeaderValue;
 
