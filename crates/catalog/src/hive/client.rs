@@ -174,7 +174,7 @@ impl Client {
             io::ErrorKind::PermissionDenied => (
                 ErrorKind::Denied,
                 "Run kinit, or set KRB5_CLIENT_KTNAME to a keytab. Check hive.kerberos-service-name or \
-             hive.metastore.kerberos.principal, and name the host as the server's principal does.",
+                 hive.metastore.kerberos.principal, and name the host as the server's principal does.",
             ),
             _ if message.contains("certificate") => (ErrorKind::Config, http::CERTIFICATE_HINT),
             _ => (ErrorKind::Transient, TRANSPORT_HINT),

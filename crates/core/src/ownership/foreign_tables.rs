@@ -77,10 +77,9 @@ impl ForeignTables {
         links: &[(String, String)],
         rules: &PathRules,
     ) -> Self {
+        let own = TableLocations::of_run(metadata, rules).with_links(links, rules);
         let keys = |(link, real): &(String, String)| (resolved_key(link, rules), resolved_key(real, rules));
         let links = BTreeMap::from_iter(links.iter().map(keys));
-        let own =
-            TableLocations::of_run(metadata, rules).with_real_paths(&|it| links.get(it).cloned(), rules);
         let (mut names, mut second_registration) = (BTreeMap::new(), None);
         for entry in entries {
             let places = places(entry, rules);

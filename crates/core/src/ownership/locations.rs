@@ -131,6 +131,14 @@ impl TableLocations {
         self.with(|place| real_path(place).map(|real| resolved_key(&real, rules)))
     }
 
+    /// Like [`with_real_paths`](Self::with_real_paths), where the table's `links` are known already.
+    pub(crate) fn with_links(self, links: &[(String, String)], rules: &PathRules) -> Self {
+        let real_path = |place: &str| {
+            links.iter().find(|(link, _)| resolved_key(link, rules) == place).map(|it| it.1.clone())
+        };
+        self.with_real_paths(&real_path, rules)
+    }
+
     /// Adds the paths by which a table with these `links` reaches the places of this table.
     #[must_use]
     pub fn seen_through(mut self, links: &[(String, String)], rules: &PathRules) -> Self {

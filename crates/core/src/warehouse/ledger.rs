@@ -10,14 +10,13 @@ use super::claims::{AllClaims, Claim, Claims, Release};
 use super::dropped::{LiveTable, LiveTables, Newest, OwnFiles};
 use super::markers::{Folder, Markers};
 use super::{Account, DroppedTable, NotDropped, OtherFiles, Owner, Part, PurgeOptions, TableAccount};
-use crate::FileKind;
 use crate::inspect::small_files::SmallFileCount;
 use crate::metadata_files::{VERSION_HINT, catalog_version, file_name, split, stem};
 use crate::orphans::{ListedFileClass, ListingScope};
 use crate::ownership::foreign_tables::ForeignTables;
 use crate::ownership::locations::RealPath;
 use crate::ownership::{OtherFormat, TableLocations};
-use crate::{ListedFile, ListedTable, OrphanOptions, PathRules, PortError, TableMetadata, Tally};
+use crate::{FileKind, ListedFile, ListedTable, OrphanOptions, PathRules, PortError, TableMetadata, Tally};
 
 /// Beyond this many folders that nobody owns, the rest is counted under the prefix itself.
 const MAX_UNOWNED: usize = 10_000;
@@ -132,16 +131,11 @@ impl<'a> Ledger<'a> {
                 let linked = links.iter().filter_map(|(_, it)| rules.relative_to(it, &self.account.prefix));
                 self.borrowing.users.extend(linked.map(|folder| (at, folder, false)));
                 self.known_importers.extend(TableLocations::may_import(&metadata).then_some(at));
-                let real_path = |folder: &str| {
-                    links.iter().find(|it| rules.is_same(&it.0, folder)).map(|it| it.1.clone())
-                };
-                let near = self
-                    .live
-                    .others_near(&TableLocations::new(&metadata, rules).with_real_paths(&real_path, rules));
-                self.foreign.extend(
-                    (!near.is_empty())
-                        .then(|| (at, ForeignTables::new(near.iter(), &metadata, &links, rules))),
-                );
+                let near =
+                    self.live.others_near(&TableLocations::new(&metadata, rules).with_links(&links, rules));
+                if !near.is_empty() {
+                    self.foreign.insert(at, ForeignTables::new(near.iter(), &metadata, &links, rules));
+                }
                 self.claims.add(claims);
                 self.live.tables.push(live);
             }

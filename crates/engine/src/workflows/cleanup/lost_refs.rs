@@ -90,7 +90,6 @@ impl Cleanup<'_> {
         while let Some(oldest) =
             after.metadata_log().first().filter(|it| seen.insert(it.metadata_file.clone()))
         {
-            let log = after.metadata_log().to_vec();
             // A busy table has thousands of files since the commit. A whole log of them takes one read.
             if oldest.timestamp_ms > intent.created_ms
                 && let Ok(oldest) = self.version(&oldest.metadata_file).await
@@ -99,6 +98,7 @@ impl Cleanup<'_> {
                 after = oldest;
                 continue;
             }
+            let log = after.metadata_log().to_vec();
             for entry in log.iter().rev() {
                 let before = self.version(&entry.metadata_file).await?;
                 lost.extend(intent.refs_lost(&before, &after));
