@@ -57,6 +57,9 @@ pub(crate) struct Survey {
     pub(crate) overlaps: Overlaps,
     /// See [`TableListing::others`](calve_core::TableListing::others).
     pub(crate) others: ForeignIndex,
+    /// Those of `others` that were placed by their metadata files, and the overlaps among that list.
+    pub(crate) of_other_catalogs: Vec<(ListedTable, Place)>,
+    pub(crate) other_overlaps: Overlaps,
 }
 
 /// What is known of one table's place.
@@ -68,9 +71,17 @@ pub(crate) struct Place {
 }
 
 impl Survey {
+    /// Every place that a later survey need not look for again.
+    pub(crate) fn places(&self) -> impl Iterator<Item = (ListedTable, Place)> {
+        self.tables.iter().chain(&self.of_other_catalogs).cloned()
+    }
+
     /// The tables and namespaces that could not be read.
     pub(crate) fn failures(&self) -> impl Iterator<Item = (&str, &PortError)> {
-        self.tables.iter().filter_map(|(table, place)| Some((table.name.as_str(), place.error.as_ref()?)))
+        self.tables
+            .iter()
+            .chain(&self.of_other_catalogs)
+            .filter_map(|(table, place)| Some((table.name.as_str(), place.error.as_ref()?)))
     }
 }
 

@@ -2,7 +2,9 @@
 
 import json
 
+import pyarrow
 import pytest
+from pyiceberg.catalog.sql import SqlCatalog
 
 from rig.calve import properties
 from rig.catalogs import java_catalog, new_name
@@ -141,3 +143,33 @@ def test_h18_glue_version_lock_saves_a_tag_made_during_the_commit(calve, moto, m
 
     assert len(conflicts) == 1
     before.assert_expired([first, head, table.head()], run)
+
+
+@pytest.mark.parametrize("layout", ["location", "data path", "import", "unrelated"])
+def test_an_overlapping_table_of_another_catalog_in_the_database_loses_no_file(
+    layout, calve, tmp_path
+):
+    uri, rows = f"sqlite:///{tmp_path}/catalog.db", pyarrow.table({"id": [1]})
+    location = f"file://{tmp_path}/t"
+
+    def create(name, location, **settings):
+        catalog = SqlCatalog(name, uri=uri)
+        catalog.create_namespace("db")
+        return catalog.create_table("db.t", rows.schema, location=location, properties=settings)
+
+    ours = create("prod", location)
+    ours.append(rows)
+    (garbage,) = tmp_path.glob("t/data/*")
+    settings = {"write.metadata.path": f"file://{tmp_path}/apart"}
+    if layout == "data path":
+        settings["write.data.path"] = f"{location}/data"
+    theirs = create("old", location if layout == "location" else f"{location}2", **settings)
+    theirs.add_files([f"file://{garbage}"]) if layout == "import" else theirs.append(rows)
+    ours.delete()
+
+    flags = ["db.t", "--catalog", uri, "--catalog-name=prod", "--older-than=0s", "--yes"]
+    calve("expire", *flags)
+    calve("orphans", *flags, "--allow-recent")
+
+    assert theirs.scan().to_arrow().to_pylist() == [{"id": 1}]
+    assert garbage.exists() == (layout != "unrelated")

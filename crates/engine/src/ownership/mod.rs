@@ -101,7 +101,7 @@ async fn survey_catalog(services: &mut Services) {
     let Some(siblings) = catalog.siblings.as_ref().filter(|_| catalog.name_in_survey.is_none()) else {
         return;
     };
-    let known = catalog.survey.iter().flat_map(|survey| survey.tables.clone()).collect();
+    let known = catalog.survey.iter().flat_map(|survey| survey.places()).collect();
     let survey =
         Surveyor { tables: siblings, files, ignored: &catalog.ignored, ignored_by_all: &catalog.ignored }
             .survey(None, known)

@@ -26,6 +26,12 @@ pub(super) async fn find(services: &mut Services, metadata: &TableMetadata, evid
     let locations = services.files.locations_of_run(metadata);
     evidence.links = services.files.links_of(metadata);
     evidence.foreign_tables = survey.others.near(&locations);
+    // Such a table cannot be loaded again during the deletes, so it keeps every file, as one at this location does.
+    for at in survey.other_overlaps.of(&locations) {
+        let mut other = survey.of_other_catalogs[at].0.clone();
+        other.locations.push(metadata.location().to_owned());
+        evidence.foreign_tables.push(other);
+    }
     evidence.other_locations = survey.overlaps.locations_within(&locations);
     let (positions, mut overlapping) = (survey.overlaps.of(&locations), Vec::new());
     for (at, (table, place)) in survey.tables.iter().enumerate() {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use calve_core::internal::{ForeignIndex, Overlaps, TableLocations};
+use calve_core::internal::{Overlaps, TableLocations};
 use calve_core::{
     Clock, ErrorKind, IgnoredTables, ListedTable, PortError, SiblingPorts, Siblings, TableListing,
     TableMetadata, async_trait,
@@ -72,13 +72,13 @@ impl Surveyor<'_> {
         mut known: HashMap<ListedTable, Place>,
     ) -> Survey {
         let unplaced = |error| Place { locations: None, error: Some(error) };
-        let (mut tables, mut others) = (Vec::new(), ForeignIndex::default());
+        let (mut tables, mut others) = (Vec::new(), Vec::new());
         for _ in 0..MAX_LISTINGS {
             let listed = match listing.take() {
                 Some(listing) => Ok(listing),
                 None => self.files.runtime.retrying(|| self.tables.list()).await,
             };
-            others = self.files.index_of(listed.iter().flat_map(|it| &it.others));
+            others = listed.as_ref().map(|it| it.others.clone()).unwrap_or_default();
             let (listed, failures) = listed
                 .map_or_else(|error| (Vec::new(), vec![("*".into(), error)]), |it| (it.tables, it.failures));
             let has_lost_one = self.place_all(&listed, &mut known).await;
@@ -105,10 +105,21 @@ impl Surveyor<'_> {
                 break;
             }
         }
+        // Only its metadata file shows where a table of another catalog has its files.
+        let unplaced = others.iter().filter(|it| it.locations.is_empty() && it.metadata_file.is_some());
+        let unplaced = Vec::from_iter(unplaced.cloned());
+        if !unplaced.is_empty() {
+            self.place_all(&unplaced, &mut known).await;
+        }
+        let of_other_catalogs = Vec::from_iter(unplaced.iter().filter_map(|it| known.remove_entry(it)));
         Survey {
+            other_overlaps: Overlaps::new(
+                of_other_catalogs.iter().map(|(_, place)| place.locations.as_ref()),
+            ),
+            of_other_catalogs,
             overlaps: Overlaps::new(tables.iter().map(|(_, place)| place.locations.as_ref())),
             tables,
-            others,
+            others: self.files.index_of(others.iter()),
         }
     }
 

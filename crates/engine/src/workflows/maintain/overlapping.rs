@@ -83,7 +83,7 @@ impl Run<'_> {
                 ignored: &shared.ignored,
                 ignored_by_all: &shared.ignored_by_all,
             };
-            let known = HashMap::from_iter(latest.0.tables.clone());
+            let known = HashMap::from_iter(latest.0.places());
             *latest = (self.place_tables(&surveyor, None, known).await?, clock.now_ms());
         }
         Ok(latest.0.clone())
