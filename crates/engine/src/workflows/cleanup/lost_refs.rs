@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use calve_core::internal::check_same_table;
 use calve_core::{ErrorKind, Intent, LostRef, PortError, Refusal, TableMetadata};
 
 use super::Cleanup;
@@ -30,7 +31,7 @@ impl Cleanup<'_> {
         let check = async {
             let current = self.services.state.source.load().await?;
             let shows_commit = !self.removed.iter().any(|id| current.contains(*id));
-            if shows_commit && current.uuid() == self.before.uuid() {
+            if shows_commit && check_same_table(self.before, &current).is_ok() {
                 self.check_refs_of(&own, &current).await?;
             }
             Ok::<_, Error>(())
