@@ -16,6 +16,8 @@ pub async fn listing(catalog: &Catalog, known: &[Namespace]) -> Result<TableList
         .tables
         .sort_by_cached_key(|table| (TableName::parse(&table.name).ok(), table.metadata_file.clone()));
     listing.tables.dedup();
+    listing.others.sort_by(|a, b| a.name.cmp(&b.name));
+    listing.missing_namespaces.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(listing)
 }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::Tally;
+use crate::paths::keep_least;
 
 /// The summary of an orphan removal's listing. Each listed file is counted in the first field that applies.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +38,7 @@ impl Funnel {
     pub(super) fn add_hidden(&mut self, path: &str, bytes: u64) {
         self.hidden.add(bytes);
         if bytes > 0 && !path.ends_with(".crc") && !path.contains("/_calve/") {
-            self.hidden_content.get_or_insert_with(|| path.to_owned());
+            keep_least(&mut self.hidden_content, path);
         }
     }
 
@@ -55,7 +56,7 @@ impl Funnel {
         self.too_young = self.too_young.plus(other.too_young);
         self.excluded = self.excluded.plus(other.excluded);
         self.orphaned = self.orphaned.plus(other.orphaned);
-        self.hidden_content = self.hidden_content.take().or(other.hidden_content);
+        other.hidden_content.iter().for_each(|path| keep_least(&mut self.hidden_content, path));
         other.folders.iter().for_each(|(folder, tally)| self.add_to_folder(folder, *tally));
     }
 

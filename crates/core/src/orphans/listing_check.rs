@@ -7,6 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::ListingScope;
 use crate::Refusal;
 use crate::metadata_files::file_name;
+use crate::paths::keep_least;
 use crate::planner::{LiveSet, Liveness, Pass};
 
 /// Checks that live files under the root are in the listing. If they are not, the listed files that match
@@ -39,7 +40,7 @@ impl ListingCheck {
         }
         if scope.relative(&path).is_some_and(|relative| !scope.is_spared(&path, &relative)) {
             self.missing += 1;
-            self.example.get_or_insert(path.into_owned());
+            keep_least(&mut self.example, &path);
         }
     }
 

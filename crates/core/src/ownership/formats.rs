@@ -8,7 +8,7 @@ use crate::metadata_files::{file_name, split};
 use crate::{Location, PathRules, TableMetadata};
 
 /// A format whose files an Iceberg table only mirrors.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum OtherFormat {
     /// Delta Lake, through UniForm or XTable.
     Delta,

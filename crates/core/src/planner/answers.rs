@@ -3,6 +3,7 @@
 use super::reads::Purpose;
 use super::{ListedFileClass, OnMissing, PlanError, PlanWarning, Planner, RequestId, misuse};
 use crate::completeness::{ManifestCounts, check_entry_count, check_list};
+use crate::paths::keep_least;
 use crate::{ErrorKind, FileBatch, ManifestFile, Manifests, PortError};
 
 impl Planner {
@@ -191,7 +192,7 @@ impl Planner {
     ) -> Result<(), PlanError> {
         if self.allow_missing_expired(self.counted(&self.comparison.expired[index].0, entries))?.is_none() {
             let path = &self.comparison.expired[index].0.path;
-            self.output.summary.missing_manifest.get_or_insert_with(|| path.clone());
+            keep_least(&mut self.output.summary.missing_manifest, path);
         }
         Ok(())
     }

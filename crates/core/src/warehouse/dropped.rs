@@ -105,7 +105,9 @@ impl Newest {
     /// A file of unknown age counts as new. The journal does not count, since a purge tests the clock there.
     pub fn see(&mut self, file: &ListedFile) {
         let modified_ms = file.modified_ms.filter(|ms| *ms > 0).unwrap_or(i64::MAX);
-        if self.0.as_ref().is_none_or(|newest| newest.0 < modified_ms) && !file.path.contains("/_calve/") {
+        // Stores round times, so the path breaks a tie. The order of a listing must not show in the result.
+        let is_newer = self.0.as_ref().is_none_or(|(ms, path)| (*ms, path) < (modified_ms, &file.path));
+        if is_newer && !file.path.contains("/_calve/") {
             self.0 = Some((modified_ms, file.path.clone()));
         }
     }

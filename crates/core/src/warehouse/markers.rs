@@ -29,7 +29,9 @@ impl Markers {
     pub fn see(&mut self, path: &str) {
         if let Some(root) = OtherFormat::root_of(path) {
             let format = OtherFormat::log_of(path).map_or(OtherFormat::Paimon, |(format, ..)| format);
-            self.0.entry(root.to_owned()).or_default().other_format = Some(format);
+            // XTable leaves the logs of several formats in one folder, and they are listed in any order.
+            let known = &mut self.0.entry(root.to_owned()).or_default().other_format;
+            *known = Some(format).max(*known);
         } else if stem(path).is_some() || file_name(path) == VERSION_HINT {
             let parent = split(path).0;
             let folder =

@@ -32,7 +32,7 @@ impl Deleted {
         Self {
             files: Files(deletions.deleted),
             not_freed: deletions.not_freed,
-            kept: deletions.kept.iter().map(|(reason, tally)| Kept::new(reason, *tally)).collect(),
+            kept: Kept::in_order(deletions.kept.iter().map(|(reason, tally)| (reason, *tally))),
             failed: deletions.failed,
             failures: failures
                 .map(|it| FailedFile { path: it.subject().into(), reason: it.message().into() })

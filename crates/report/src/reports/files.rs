@@ -50,7 +50,7 @@ pub(crate) struct PlannedFiles {
 
 impl PlannedFiles {
     pub(crate) fn new(garbage: &Garbage) -> Self {
-        let kept = garbage.kept().iter().map(|kept| Kept::new(kept.reason(), kept.tally())).collect();
+        let kept = Kept::in_order(garbage.kept().iter().map(|kept| (kept.reason(), kept.tally())));
         Self { status: Status::Preview, files: Files(*garbage.totals()), kept }
     }
 }
@@ -67,7 +67,14 @@ pub(crate) struct Kept {
 }
 
 impl Kept {
-    pub(crate) fn new(reason: &KeptReason, files: Tally) -> Self {
+    /// The reasons arrive in the order in which a run happened to meet them.
+    pub(crate) fn in_order<'a>(kept: impl Iterator<Item = (&'a KeptReason, Tally)>) -> Vec<Self> {
+        let mut kept = Vec::from_iter(kept.map(|(reason, files)| Self::new(reason, files)));
+        kept.sort_by(|a, b| (a.code, &a.reason).cmp(&(b.code, &b.reason)));
+        kept
+    }
+
+    fn new(reason: &KeptReason, files: Tally) -> Self {
         let remedy = match reason {
             KeptReason::NotOwned => {
                 phrase![" ", List, " names them, and ", Name("allow_root"), " lets calve delete there."]
