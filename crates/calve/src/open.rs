@@ -193,6 +193,10 @@ impl Warehouse for Catalog {
         Ok(internal::locate(&self.catalog, table).await?)
     }
 
+    async fn partition_locations(&self, table: &ListedTable) -> Result<Vec<String>, Error> {
+        Ok(internal::partition_locations(&self.catalog, table).await?)
+    }
+
     async fn open_table(&self, name: &str, share: Budget) -> Result<(Table, TableMetadata), Error> {
         let options = OpenOptions { concurrency: Some(share.concurrency), ..self.options.clone() };
         options.wire(self.catalog.open(&TableName::parse(name)?).await?)

@@ -36,6 +36,10 @@ impl Siblings for OtherTables {
         calve_catalog::internal::locate(&self.catalog.catalog, table).await
     }
 
+    async fn partition_locations(&self, table: &ListedTable) -> Result<Vec<String>, PortError> {
+        calve_catalog::internal::partition_locations(&self.catalog.catalog, table).await
+    }
+
     async fn load(&self, name: &str) -> Result<TableMetadata, PortError> {
         calve_catalog::internal::read(&self.catalog.catalog, &TableName::parse(name)?).await
     }

@@ -31,6 +31,11 @@ pub(crate) trait Backend: Send + Sync {
         Ok([self.tables(namespace).await?, Vec::new()])
     }
 
+    /// The locations of the table's Hive partitions, which only a metastore and Glue have.
+    async fn partition_locations(&self, _: &TableName) -> Result<Vec<String>, PortError> {
+        Ok(Vec::new())
+    }
+
     /// The namespaces that could be found, and those whose children could not be listed. `known` ones count
     /// as found where a namespace above them cannot be listed.
     async fn reachable_namespaces(

@@ -45,6 +45,11 @@ pub async fn locate(catalog: &Catalog, table: &ListedTable) -> Result<TableMetad
     catalog.0.locate(table).await
 }
 
+/// The locations of all Hive partitions of a listed entry.
+pub async fn partition_locations(catalog: &Catalog, table: &ListedTable) -> Result<Vec<String>, PortError> {
+    catalog.0.partition_locations(&TableName::parse(&table.name)?).await
+}
+
 /// Parses the content of the metadata file `file`, which may be compressed.
 pub fn decode_metadata(file: &str, stored: &[u8]) -> Result<TableMetadata, PortError> {
     crate::files::parse(file, inflate(file, stored, MAX_METADATA_BYTES)?.as_deref().unwrap_or(stored))

@@ -44,6 +44,8 @@ mod http;
 pub mod internal;
 mod journal;
 mod name;
+#[cfg(any(feature = "glue", feature = "hive"))]
+mod other_entries;
 mod placement;
 mod pointer;
 #[cfg(feature = "rest")]

@@ -1,7 +1,7 @@
 //! Where tables really are. On local disk, symbolic links can give one folder several paths.
 
+use calve_core::internal::TableLocations;
 use calve_core::internal::metadata_files::split;
-use calve_core::internal::{ForeignIndex, TableLocations};
 use calve_core::{ListedTable, TableMetadata};
 
 use crate::files::Files;
@@ -35,17 +35,16 @@ impl Files {
         self.with_real_paths(TableLocations::of_run(metadata, &self.runtime.rules))
     }
 
-    /// The entries of a listing that calve cannot open, with real paths.
-    pub(crate) fn index_of<'a>(&self, entries: impl Iterator<Item = &'a ListedTable>) -> ForeignIndex {
-        let mut index = ForeignIndex::default();
-        entries.for_each(|entry| index.add(self.real_entry(entry), &self.runtime.rules));
-        index
+    /// The real paths of those recorded `folders` that are reached through a link.
+    pub(crate) fn real_paths(&self, folders: &[String]) -> Vec<String> {
+        folders.iter().filter_map(|folder| self.real_path(&self.runtime.resolve(folder))).collect()
     }
 
-    fn real_entry(&self, entry: &ListedTable) -> ListedTable {
+    /// An entry of a listing that calve cannot open, with real paths.
+    pub(crate) fn real_entry(&self, entry: &ListedTable) -> ListedTable {
         let (mut real, real_path) =
             (entry.clone(), |folder: &str| self.real_path(&self.runtime.resolve(folder)));
-        real.locations.extend(entry.locations.iter().filter_map(|it| real_path(it)));
+        real.locations.extend(self.real_paths(&entry.locations));
         let file = entry.metadata_file.as_deref().map(split);
         let real_file = file.and_then(|(folder, name)| Some(format!("{}/{name}", real_path(folder)?)));
         real.metadata_file = real_file.or(real.metadata_file);

@@ -51,15 +51,40 @@ pub(crate) struct CatalogTables {
 }
 
 /// The places of a catalog's tables. It keeps no metadata, of which a catalog has too much.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Survey {
     pub(crate) tables: Vec<(ListedTable, Place)>,
     pub(crate) overlaps: Overlaps,
     /// See [`TableListing::others`](calve_core::TableListing::others).
     pub(crate) others: ForeignIndex,
-    /// Those of `others` that were placed by their metadata files, and the overlaps among that list.
-    pub(crate) of_other_catalogs: Vec<(ListedTable, Place)>,
-    pub(crate) other_overlaps: Overlaps,
+    /// What `others` was made from.
+    pub(crate) foreign: ForeignPlaces,
+}
+
+/// Where the entries that calve cannot open have files.
+#[derive(Debug, Default)]
+pub(crate) struct ForeignPlaces {
+    pub(crate) entries: Vec<ListedTable>,
+    /// The entries that were placed by their metadata files.
+    pub(crate) located: Vec<(ListedTable, Place)>,
+    pub(crate) partitions: Vec<(ListedTable, Partitions)>,
+    pub(crate) partitions_fresh_until_ms: i64,
+}
+
+/// The [unusual partitions](calve_core::internal::unusual_partitions) of a table.
+type Partitions = Result<Arc<[String]>, PortError>;
+
+impl ForeignPlaces {
+    /// The entries that could not be read, and for each whether something is known of its place.
+    pub(crate) fn failures(&self) -> impl Iterator<Item = (&str, &PortError, bool)> {
+        let located = self.located.iter().filter_map(|(entry, place)| {
+            Some((entry.name.as_str(), place.error.as_ref()?, place.locations.is_some()))
+        });
+        let partitioned = self.partitions.iter();
+        located.chain(
+            partitioned.filter_map(|(table, it)| Some((table.name.as_str(), it.as_ref().err()?, false))),
+        )
+    }
 }
 
 /// What is known of one table's place.
@@ -71,17 +96,13 @@ pub(crate) struct Place {
 }
 
 impl Survey {
-    /// Every place that a later survey need not look for again.
-    pub(crate) fn places(&self) -> impl Iterator<Item = (ListedTable, Place)> {
-        self.tables.iter().chain(&self.of_other_catalogs).cloned()
-    }
-
     /// The tables and namespaces that could not be read.
     pub(crate) fn failures(&self) -> impl Iterator<Item = (&str, &PortError)> {
-        self.tables
+        let own = self
+            .tables
             .iter()
-            .chain(&self.of_other_catalogs)
-            .filter_map(|(table, place)| Some((table.name.as_str(), place.error.as_ref()?)))
+            .filter_map(|(table, place)| Some((table.name.as_str(), place.error.as_ref()?)));
+        own.chain(self.foreign.failures().map(|(name, error, _)| (name, error)))
     }
 }
 

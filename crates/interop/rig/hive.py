@@ -10,6 +10,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -139,6 +140,9 @@ class Metastore:
 
     def create(self, name: str, location: str, **parameters: str) -> None:
         """An external table of any format."""
+        self.call("create_table", self._entry(name, location, parameters))
+
+    def _entry(self, name: str, location: str | None, parameters: dict[str, str]) -> Any:
         database, table = name.split(".")
         if database not in self.call("get_all_databases"):
             self.call("create_database", ttypes.Database(database))
@@ -148,7 +152,20 @@ class Metastore:
         entry = ttypes.Table(table, database, "etl", sd=storage, tableType="EXTERNAL_TABLE")
         entry.parameters = {"EXTERNAL": "TRUE", **parameters}
         entry.ownerType = ttypes.PrincipalType.ROLE
+        return entry
+
+    def create_partitioned(self, name: str, partitions: list[str], **parameters: str) -> None:
+        """A table in the warehouse folder, with a partition at each of these locations."""
+        entry = self._entry(name, None, parameters)
+        entry.partitionKeys = [ttypes.FieldSchema("day", "string")]
         self.call("create_table", entry)
+        rows = []
+        for day, location in enumerate(partitions):
+            storage = copy(entry.sd)
+            storage.location = location
+            values = [f"{day:05} 0:00/é"]
+            rows.append(ttypes.Partition(values, entry.dbName, entry.tableName, sd=storage))
+        self.call("add_partitions", rows)
 
     def register(self, name: str, table: JavaTable, **parameters: str) -> None:
         pointer = {"table_type": "iceberg", "metadata_location": table.metadata()["metadata-file"]}

@@ -173,3 +173,9 @@ def test_an_overlapping_table_of_another_catalog_in_the_database_loses_no_file(
 
     assert theirs.scan().to_arrow().to_pylist() == [{"id": 1}]
     assert garbage.exists() == (layout != "unrelated")
+
+    ours.catalog.drop_table("db.t")
+    purge = ["purge", location, *flags[1:], "--allow-recent"]
+    ours.catalog.create_table("db.u", rows.schema, location=f"{location}3")
+    calve(*purge, exits=0 if layout == "unrelated" else 3)
+    assert theirs.scan().to_arrow().to_pylist() == [{"id": 1}]

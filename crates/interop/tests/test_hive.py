@@ -242,6 +242,27 @@ def test_another_entry_around_the_data_folder_loses_no_file(place, metastore, ta
     assert account["parts"]["orphans"]["count"] == 0
 
 
+def test_a_partition_of_a_table_that_lies_elsewhere_loses_no_file(metastore, table, calve, disk):
+    location, other = table.before.location, f"db{uuid.uuid4().hex}.other"
+    theirs, stray = f"{location}/data/dt=1/000000_0.parquet", f"{location}/data/stray.parquet"
+    for path in (theirs, stray):
+        disk.put(path, b"rows")
+    # More than one call returns, and the last one counts.
+    elsewhere = [f"file:{location}-apart/{day}" for day in range(300)]
+    metastore.create_partitioned(other, [*elsewhere, f"file:{location}/data/dt=1"])
+    catalog, now = ["--catalog", metastore.uri], ["--older-than=0s", "--allow-recent"]
+    try:
+        assert other in calve("orphans", table.name, *catalog, *now, "--yes").stdout
+        assert {theirs, stray} & disk.files(location) == {theirs}
+        assert calve("orphans", table.name, *catalog, *now, "--ignore-table", other).file_count == 1
+
+        metastore.call("drop_table", *table.name.split("."), False)
+        purge = ["purge", location, *catalog, *now, "--allow-empty-catalog", "--yes"]
+        assert other in calve(*purge, exits=3).output
+    finally:
+        metastore.call("drop_table", *other.split("."), False)
+
+
 def test_a_purge_is_refused_within_another_formats_table(metastore, table, calve, disk):
     location, other = table.before.location, f"db{uuid.uuid4().hex}.other"
     metastore.create(other, f"file:{disk.root}")

@@ -313,6 +313,30 @@ def test_a_purge_refuses_a_location_that_glue_has_a_hive_table_at(calve, moto, m
     assert "purged.t_backup_ lies in or around" in run.json["error"]["message"]
 
 
+def test_a_glue_partition_keeps_its_files_in_a_live_table_and_a_dropped_one(calve, moto, minio):
+    settings = {"glue.endpoint": moto, "glue.region": REGION, **minio.properties}
+    location, glue = minio.new_location(), aws_client("glue", moto)
+    table = PyTable.open("prod", {"type": "glue", **settings}, "parted.t").create(location)
+    theirs, stray = f"{location}/data/dt=1/000000_0.parquet", f"{location}/data/stray.parquet"
+    for path in (theirs, stray):
+        minio.put(path, b"rows")
+    hive = {"Name": "hive", "PartitionKeys": [{"Name": "dt", "Type": "int"}]}
+    glue.create_table(DatabaseName="parted", TableInput=hive)
+    partition = {"Values": ["1"], "StorageDescriptor": {"Location": f"{location}/data/dt=1/"}}
+    glue.create_partition(DatabaseName="parted", TableName="hive", PartitionInput=partition)
+    # Other tests leave damaged tables in this catalog.
+    others = {it["Name"] for it in glue.get_databases()["DatabaseList"]} - {"parted"}
+    flags = ["--catalog=glue", *properties(settings), *NOW, "--yes"]
+    flags += [f"--ignore-table={database}.*" for database in others]
+
+    assert "parted.hive" in calve("orphans", table.name, *flags).stdout
+    assert {theirs, stray} & minio.files(location) == {theirs}
+
+    table.catalog.drop_table(table.name)
+    run = calve("purge", location, *flags, "--allow-empty-catalog", exits=3)
+    assert "parted.hive lies in or around" in run.json["error"]["message"]
+
+
 def test_a_sweep_keeps_a_predecessors_files_and_refuses_a_contemporary(calve, aged, tmp_path):
     root, flags, catalog = aged
     before = files(root / "db/again")

@@ -123,7 +123,7 @@ impl Client {
             _ if is_unclear => (ErrorKind::Transient, "Try again later."),
             ("AccessDeniedException", _) => (
                 ErrorKind::Denied,
-                "Allow glue:GetTable and glue:UpdateTable; to list, glue:GetDatabases and glue:GetTables.",
+                "Allow glue:GetTable and glue:UpdateTable; to list, glue:GetDatabases, glue:GetTables and glue:GetPartitions.",
             ),
             ("UnrecognizedClientException" | "InvalidSignatureException" | "ExpiredTokenException", _)
             | (_, 401 | 403) => (ErrorKind::Denied, "Check the AWS credentials and the region."),

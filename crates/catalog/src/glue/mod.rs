@@ -14,6 +14,7 @@ use crate::catalog::Backend;
 use crate::config::{CatalogConfig, flag};
 use crate::errors::{config, is_a_view, refused};
 use crate::files::MetadataFiles;
+use crate::other_entries::{LOCATION_TEMPLATE, has_files, projected_location};
 use crate::pointer::{self, Move, Pointer, PointerTable};
 use crate::table::Properties;
 use crate::{Namespace, OpenedTable, Settings, TableName, http};
@@ -130,7 +131,9 @@ fn other(namespace: &Namespace, table: &Value, region: &str) -> Option<ListedTab
         .locations
         .extend(locations.iter().filter_map(|it| it.as_str()).filter(|it| !it.is_empty()).map(Into::into));
     listed.locations.dedup();
-    (!listed.locations.is_empty() || listed.metadata_file.is_some()).then_some(listed)
+    listed.locations.extend(table["Parameters"][LOCATION_TEMPLATE].as_str().and_then(projected_location));
+    listed.is_partitioned = table["PartitionKeys"].as_array().is_some_and(|keys| !keys.is_empty());
+    has_files(&listed).then_some(listed)
 }
 
 #[async_trait]
@@ -168,6 +171,19 @@ impl Backend for GlueCatalog {
             entries[at].push(table);
         }
         Ok(entries)
+    }
+
+    async fn partition_locations(&self, table: &TableName) -> Result<Vec<String>, PortError> {
+        let input = json!({
+            "DatabaseName": table.namespace().database("Glue")?,
+            "TableName": table.name(),
+            "ExcludeColumnSchema": true,
+            "MaxResults": 1000,
+        });
+        let pick = |partition: &Value| {
+            partition["StorageDescriptor"]["Location"].as_str().filter(|it| !it.is_empty()).map(str::to_owned)
+        };
+        self.items("GetPartitions", &table.to_string(), input, "Partitions", pick).await
     }
 }
 

@@ -23,6 +23,7 @@ use crate::catalog::Backend;
 use crate::config::CatalogConfig;
 use crate::errors::{no_such_namespace, refused};
 use crate::files::MetadataFiles;
+use crate::other_entries::has_files;
 use crate::pointer::{self, Move, Pointer, PointerTable};
 use crate::{Namespace, OpenedTable, Settings, TableName};
 
@@ -75,11 +76,14 @@ impl Backend for HiveCatalog {
         for table in listed.ok_or_else(|| no_such_namespace(namespace, &self.client.settings.name))? {
             match table {
                 Ok(table) => tables.push(table),
-                Err(other) if other.locations.is_empty() && other.metadata_file.is_none() => {}
-                Err(other) => others.push(other),
+                Err(other) => others.extend(has_files(&other).then_some(other)),
             }
         }
         Ok([tables, others])
+    }
+
+    async fn partition_locations(&self, table: &TableName) -> Result<Vec<String>, PortError> {
+        self.client.partition_locations((table.namespace().database("a metastore")?, table.name())).await
     }
 }
 

@@ -5,18 +5,25 @@ use calve_core::{ListedTable, PortError};
 use super::client::Client;
 use super::thrift::{Parameters, Struct, Value};
 use crate::errors::{is_a_view, no_such_table};
+use crate::other_entries::{LOCATION_TEMPLATE, projected_location};
 use crate::{Namespace, TableName, http};
 
 /// Field numbers of `Table`.
 const NAME: i16 = 1;
 const DATABASE: i16 = 2;
 const STORAGE: i16 = 7;
+const PARTITION_KEYS: i16 = 8;
 const PARAMETERS: i16 = 9;
 const TYPE: i16 = 12;
+/// Field number of `Partition`.
+const PARTITION_STORAGE: i16 = 6;
 
 /// A server leaves out or refuses insert-only tables unless the client has this capability.
 const INSERT_ONLY_TABLES: i32 = 2;
 const TABLES_PER_CALL: usize = 100;
+const ALL_PARTITIONS: i16 = -1;
+/// As in Hive's own client.
+const PARTITIONS_PER_CALL: usize = 300;
 
 /// Every field as it came, since an update replaces them all.
 #[derive(Clone)]
@@ -80,6 +87,8 @@ impl Table {
             .locations
             .extend(locations.into_iter().flatten().filter(|it| !it.is_empty()).map(str::to_owned));
         listed.locations.dedup();
+        listed.locations.extend(self.parameter(LOCATION_TEMPLATE).and_then(projected_location));
+        listed.is_partitioned = self.fields.items(PARTITION_KEYS).is_some_and(|keys| !keys.is_empty());
         Err(listed)
     }
 }
@@ -154,5 +163,32 @@ impl Client {
             tables.extend(found.iter().filter_map(Value::fields).map(|it| Table::new(it).listed()));
         }
         Ok(Some(tables))
+    }
+
+    /// The locations of all partitions of a table.
+    pub(super) async fn partition_locations(&self, table: (&str, &str)) -> Result<Vec<String>, PortError> {
+        match self.read_partitions(table).await {
+            // Versions differ in what they say of a table that is not there.
+            Err(error) if !error.is_retryable() => {
+                Err(self.table(table).await.err().filter(PortError::is_not_found).unwrap_or(error))
+            }
+            answer => answer,
+        }
+    }
+
+    async fn read_partitions(&self, (database, name): (&str, &str)) -> Result<Vec<String>, PortError> {
+        let subject = TableName::new(Namespace::new([database]), name).to_string();
+        let (table, mut locations) = (Struct::of(&*self.qualified(database)).with(2, name), Vec::new());
+        let names =
+            self.names("get_partition_names", table.clone().with(3, ALL_PARTITIONS), &subject).await?;
+        for names in names.chunks(PARTITIONS_PER_CALL) {
+            let request = table.clone().with(3, Value::list(names.iter().map(String::as_str)));
+            let result =
+                self.read("get_partitions_by_names", request, &subject, None).await?.unwrap_or_default();
+            let found = result.items(0).ok_or_else(|| self.no_result())?.iter().filter_map(Value::fields);
+            let found = found.filter_map(|partition| partition.child(PARTITION_STORAGE)?.text(2));
+            locations.extend(found.filter(|it| !it.is_empty()).map(str::to_owned));
+        }
+        Ok(locations)
     }
 }

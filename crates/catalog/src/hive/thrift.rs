@@ -50,6 +50,12 @@ impl From<&str> for Value {
     }
 }
 
+impl From<i16> for Value {
+    fn from(number: i16) -> Self {
+        Self::Number(I16, number.into())
+    }
+}
+
 impl From<i32> for Value {
     fn from(number: i32) -> Self {
         Self::Number(I32, number.into())

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::locations::{TableLocations, at_or_below, folders_to, key, resolved_key};
+use super::locations::{Overlaps, TableLocations, at_or_below, folders_to, key, resolved_key};
 use crate::metadata_files::{file_name, split, stem};
 use crate::{FileKind, KeptReason, ListedTable, PathRules, TableMetadata};
 
@@ -24,11 +24,36 @@ fn places(entry: &ListedTable, rules: &PathRules) -> Vec<String> {
         .collect()
 }
 
+/// Those of `partitions` that do not lie where Hive puts them by itself, in `key=value` folders below their `table`.
+/// The table's location already protects the others.
+pub fn unusual_partitions(
+    table: &ListedTable,
+    mut partitions: Vec<String>,
+    rules: &PathRules,
+) -> Vec<String> {
+    let places = places(table, rules);
+    partitions.retain(|partition| {
+        let partition = key(partition, rules);
+        let is_usual = |place: &String| {
+            let below = partition.strip_prefix(place).and_then(|it| it.strip_prefix('/'));
+            below.is_some_and(|it| it.split('/').all(|name| name.contains('=')))
+        };
+        !places.iter().any(is_usual)
+    });
+    partitions.sort();
+    partitions.dedup();
+    partitions.shrink_to_fit();
+    partitions
+}
+
 /// All such entries of a catalog, by their places.
 #[derive(Debug, Clone, Default)]
 pub struct ForeignIndex {
     entries: Vec<ListedTable>,
     by_place: BTreeMap<String, Vec<usize>>,
+    /// The entries whose Iceberg metadata was read, and the overlaps with them.
+    located: Vec<ListedTable>,
+    overlaps: Overlaps,
 }
 
 impl ForeignIndex {
@@ -40,19 +65,29 @@ impl ForeignIndex {
         self.entries.push(entry);
     }
 
+    /// Adds an entry with the `locations` that its Iceberg metadata shows.
+    pub fn add_located(&mut self, entry: ListedTable, locations: &TableLocations) {
+        self.overlaps.add(self.located.len(), locations);
+        self.located.push(entry);
+    }
+
     /// An entry that lies in a place of `table`.
     pub(crate) fn any_within(&self, table: &TableLocations) -> Option<&ListedTable> {
         let mut within = table.places().flat_map(|place| at_or_below(&self.by_place, place));
         within.find_map(|positions| self.entries.get(*positions.first()?))
     }
 
-    /// The entries that lie in or around a place of `table`.
-    pub fn near(&self, table: &TableLocations) -> Vec<ListedTable> {
+    /// The entries that lie in or around a place of `table`, whose recorded location is `location`, or that overlap it.
+    pub fn near(&self, table: &TableLocations, location: &str) -> Vec<ListedTable> {
         let around =
             table.places().flat_map(|place| folders_to(place)).filter_map(|it| self.by_place.get(it));
         let within = table.places().flat_map(|place| at_or_below(&self.by_place, place));
         let positions = BTreeSet::from_iter(around.chain(within).flatten());
-        positions.into_iter().map(|at| self.entries[*at].clone()).collect()
+        // Such a table cannot be loaded again during the deletes, so it keeps every file, as one at this location does.
+        let at_location =
+            |at: usize| ListedTable { locations: vec![location.into()], ..self.located[at].clone() };
+        let overlapping = self.overlaps.of(table).into_iter().map(at_location);
+        positions.into_iter().map(|at| self.entries[*at].clone()).chain(overlapping).collect()
     }
 }
 
@@ -167,8 +202,18 @@ mod tests {
             index.add(ListedTable { locations: vec![location.into()], ..ListedTable::new(location) }, &rules);
         }
         let table = ListedTable { locations: vec!["file:/w/t".into()], ..ListedTable::new("t") };
-        let near = index.near(&TableLocations::of_listed(&table, &rules).unwrap());
+        let near = index.near(&TableLocations::of_listed(&table, &rules).unwrap(), "file:/w/t");
         assert_eq!(Vec::from_iter(near.iter().map(|it| &it.name)), ["/w", "/w/t/data/x", "/w/t*"]);
+    }
+
+    #[test]
+    fn only_the_partitions_that_hive_did_not_place_are_remembered() {
+        let table = ListedTable { locations: vec!["s3://b/logs/".into()], ..ListedTable::new("logs") };
+        let unusual =
+            ["s3://b/logs/data/day=1", "s3://b/logs2/day=1", "s3://b/t/data/day=1", "s3://c/logs/day=1"];
+        let all = ["s3://b/logs/day=1", "s3a://b/logs/day=2/hour=3/", unusual[2]].into_iter().chain(unusual);
+        let all = Vec::from_iter(all.map(str::to_owned));
+        assert_eq!(unusual_partitions(&table, all, &PathRules::default()), unusual);
     }
 
     #[test]

@@ -217,19 +217,19 @@ impl Overlaps {
     pub fn new<'a>(footprints: impl IntoIterator<Item = Option<&'a TableLocations>>) -> Self {
         let mut index = Self::default();
         for (at, footprint) in footprints.into_iter().enumerate() {
-            let Some(footprint) = footprint else { continue };
-            footprint.uuid.iter().for_each(|uuid| index.by_uuid.entry(uuid.clone()).or_default().push(at));
-            footprint
-                .locations
-                .iter()
-                .for_each(|it| index.by_location.entry(it.clone()).or_default().push(at));
-            footprint.places().for_each(|place| index.by_place.entry(place.clone()).or_default().push(at));
-            footprint.imported.iter().for_each(|it| index.by_import.entry(it.clone()).or_default().push(at));
-            let roots =
-                footprint.imported.iter().filter(|it| Some(folders_to(it).count()) == footprint.import_depth);
-            roots.for_each(|root| index.by_import_root.entry(root.clone()).or_default().push(at));
+            footprint.into_iter().for_each(|footprint| index.add(at, footprint));
         }
         index
+    }
+
+    pub(super) fn add(&mut self, at: usize, footprint: &TableLocations) {
+        footprint.uuid.iter().for_each(|uuid| self.by_uuid.entry(uuid.clone()).or_default().push(at));
+        footprint.locations.iter().for_each(|it| self.by_location.entry(it.clone()).or_default().push(at));
+        footprint.places().for_each(|place| self.by_place.entry(place.clone()).or_default().push(at));
+        footprint.imported.iter().for_each(|it| self.by_import.entry(it.clone()).or_default().push(at));
+        let roots =
+            footprint.imported.iter().filter(|it| Some(folders_to(it).count()) == footprint.import_depth);
+        roots.for_each(|root| self.by_import_root.entry(root.clone()).or_default().push(at));
     }
 
     /// The tables that overlap the given table. That table is among them if it is in the list.

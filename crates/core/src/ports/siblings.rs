@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::{Journal, ManifestReader, PortError, TableMetadata};
+use crate::{ErrorKind, Journal, ManifestReader, PortError, TableMetadata};
 
 /// A table as its catalog lists it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -15,6 +15,9 @@ pub struct ListedTable {
     /// The table's location and then all of its data and metadata paths. Empty unless the listing gives them
     /// all.
     pub locations: Vec<String>,
+    /// Whether this is one of the [other entries](TableListing::others) and has Hive partitions, each with a
+    /// location of its own. calve then calls [`Siblings::partition_locations`].
+    pub is_partitioned: bool,
 }
 
 impl ListedTable {
@@ -65,6 +68,11 @@ pub trait Siblings: Send + Sync {
     /// Metadata that shows where a table has its files. It may leave snapshots out.
     async fn locate(&self, table: &ListedTable) -> Result<TableMetadata, PortError> {
         self.load(&table.name).await
+    }
+
+    /// The locations of all partitions of an entry that [is partitioned](ListedTable::is_partitioned).
+    async fn partition_locations(&self, table: &ListedTable) -> Result<Vec<String>, PortError> {
+        Err(PortError::new(ErrorKind::Other, &table.name, "this catalog cannot list partitions"))
     }
 
     /// The adapters for another table that may share files with the table being cleaned up.

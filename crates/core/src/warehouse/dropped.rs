@@ -138,8 +138,8 @@ impl LiveTables {
     }
 
     /// The other entries in or around `table`, without the ignored ones.
-    pub(super) fn others_near(&self, table: &TableLocations) -> Vec<ListedTable> {
-        self.others.near(table).into_iter().filter(|it| !self.ignored.has_name(&it.name)).collect()
+    pub(super) fn others_near(&self, table: &TableLocations, location: &str) -> Vec<ListedTable> {
+        self.others.near(table, location).into_iter().filter(|it| !self.ignored.has_name(&it.name)).collect()
     }
 
     pub(super) fn with_uuid_of(&self, metadata: &TableMetadata) -> Option<&LiveTable> {
@@ -199,10 +199,26 @@ impl LiveTables {
             .iter()
             .filter_map(|(link, real)| Some(format!("{real}/{}", rules.relative_to(location, link)?)));
         let here = TableLocations::of_resolved([location.to_owned()].into_iter().chain(real), rules);
-        if let Some(other) = self.others.any_within(&here).cloned().or_else(|| self.others_near(&here).pop())
+        if let Some(other) =
+            self.others.any_within(&here).cloned().or_else(|| self.others_near(&here, location).pop())
         {
             return Err(NotDropped::Listed(other.name));
         }
         if self.has_empty_catalog { Err(NotDropped::EmptyCatalog) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_files_with_one_time_the_same_is_the_newest_in_any_order() {
+        for paths in [["/t/a", "/t/b"], ["/t/b", "/t/a"]] {
+            let mut newest = Newest::default();
+            paths.iter().for_each(|path| newest.see(&ListedFile::new(*path, 1, Some(7))));
+            newest.see(&ListedFile::new("/t/c", 1, Some(6)));
+            assert_eq!(newest.check(0), Err(NotDropped::Recent("/t/b".into())));
+        }
     }
 }

@@ -131,8 +131,10 @@ impl<'a> Ledger<'a> {
                 let linked = links.iter().filter_map(|(_, it)| rules.relative_to(it, &self.account.prefix));
                 self.borrowing.users.extend(linked.map(|folder| (at, folder, false)));
                 self.known_importers.extend(TableLocations::may_import(&metadata).then_some(at));
-                let near =
-                    self.live.others_near(&TableLocations::new(&metadata, rules).with_links(&links, rules));
+                let near = self.live.others_near(
+                    &TableLocations::new(&metadata, rules).with_links(&links, rules),
+                    metadata.location(),
+                );
                 if !near.is_empty() {
                     self.foreign.insert(at, ForeignTables::new(near.iter(), &metadata, &links, rules));
                 }

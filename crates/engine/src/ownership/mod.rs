@@ -1,5 +1,6 @@
 //! Gathering the evidence for [`Ownership::decide`]. Every workflow that commits or deletes starts here.
 
+mod foreign;
 mod imports;
 mod overlapping;
 mod own_folders;
@@ -11,7 +12,8 @@ use std::time::Duration;
 use calve_core::internal::{is_second_line, is_unclaimed_commit};
 use calve_core::ownership::{Action, Evidence, Ownership};
 use calve_core::{Refusal, TableMetadata};
-pub(crate) use survey::{OtherTables, Surveyor, in_time};
+pub(crate) use overlapping::notice_unchecked;
+pub(crate) use survey::{OtherTables, Surveyor, in_time, port_error, ports_of};
 
 use crate::Error;
 use crate::journal::Intents;
@@ -101,11 +103,11 @@ async fn survey_catalog(services: &mut Services) {
     let Some(siblings) = catalog.siblings.as_ref().filter(|_| catalog.name_in_survey.is_none()) else {
         return;
     };
-    let known = catalog.survey.iter().flat_map(|survey| survey.places()).collect();
+    let earlier = catalog.survey.clone().unwrap_or_default();
     let survey =
         Surveyor { tables: siblings, files, ignored: &catalog.ignored, ignored_by_all: &catalog.ignored }
-            .survey(None, known)
+            .survey(None, earlier.tables.iter().cloned().collect(), &earlier.foreign)
             .await;
-    survey.failures().for_each(|(name, error)| overlapping::notice_unchecked(runtime, name, error));
+    survey.failures().for_each(|(name, error)| notice_unchecked(runtime, name, error));
     services.catalog.survey = Some(Arc::new(survey));
 }

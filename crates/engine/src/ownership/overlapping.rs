@@ -25,13 +25,13 @@ pub(super) async fn find(services: &mut Services, metadata: &TableMetadata, evid
     };
     let locations = services.files.locations_of_run(metadata);
     evidence.links = services.files.links_of(metadata);
-    evidence.foreign_tables = survey.others.near(&locations);
-    // Such a table cannot be loaded again during the deletes, so it keeps every file, as one at this location does.
-    for at in survey.other_overlaps.of(&locations) {
-        let mut other = survey.of_other_catalogs[at].0.clone();
-        other.locations.push(metadata.location().to_owned());
-        evidence.foreign_tables.push(other);
-    }
+    evidence.foreign_tables = survey.others.near(&locations, metadata.location());
+    // Wherever such an entry is known to lie, `foreign_tables` keeps its files.
+    evidence.unloaded.extend(survey.foreign.failures().map(|(name, error, is_placed)| UnloadedTable {
+        name: name.to_owned(),
+        error: error.clone(),
+        overlaps: is_placed.then_some(false),
+    }));
     evidence.other_locations = survey.overlaps.locations_within(&locations);
     let (positions, mut overlapping) = (survey.overlaps.of(&locations), Vec::new());
     for (at, (table, place)) in survey.tables.iter().enumerate() {
@@ -88,7 +88,7 @@ async fn open(
     }))
 }
 
-pub(super) fn notice_unchecked(runtime: &Runtime, name: &str, error: &PortError) {
+pub(crate) fn notice_unchecked(runtime: &Runtime, name: &str, error: &PortError) {
     let error = if error.subject() == name {
         error.clone()
     } else {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use calve_core::internal::{Overlaps, TableLocations};
+use calve_core::internal::{ForeignIndex, Overlaps, TableLocations};
 use calve_core::{
     Clock, ErrorKind, IgnoredTables, ListedTable, PortError, SiblingPorts, Siblings, TableListing,
     TableMetadata, async_trait,
@@ -12,10 +12,10 @@ use calve_core::{
 use futures::{StreamExt, stream};
 
 use super::imports::Imports;
-use crate::Phase;
 use crate::files::Files;
 use crate::runtime::within;
-use crate::services::{Place, Survey};
+use crate::services::{ForeignPlaces, Place, Services, Survey};
+use crate::{Error, Phase};
 
 /// Java's REST server tries a corrupt metadata file for about this long, and its clients then ask again.
 const LOAD_TIME: Duration = Duration::from_secs(90);
@@ -36,6 +36,9 @@ pub(crate) trait OtherTables: Sync {
     /// See [`Siblings::locate`].
     async fn locate(&self, table: &ListedTable) -> Result<TableMetadata, PortError>;
 
+    /// See [`Siblings::partition_locations`].
+    async fn partition_locations(&self, table: &ListedTable) -> Result<Vec<String>, PortError>;
+
     /// All of a table's snapshots, and the adapters to read them with.
     async fn open(&self, name: &str) -> Result<(TableMetadata, SiblingPorts), PortError>;
 }
@@ -50,9 +53,28 @@ impl OtherTables for Arc<dyn Siblings> {
         Siblings::locate(&**self, table).await
     }
 
+    async fn partition_locations(&self, table: &ListedTable) -> Result<Vec<String>, PortError> {
+        Siblings::partition_locations(&**self, table).await
+    }
+
     async fn open(&self, name: &str) -> Result<(TableMetadata, SiblingPorts), PortError> {
         futures::try_join!(self.load(name), self.ports(name))
     }
+}
+
+/// Another table's failure, in the form that [`OtherTables`] gives it.
+pub(crate) fn port_error(error: Error) -> PortError {
+    match error {
+        Error::Port(error) => error,
+        other => PortError::new(ErrorKind::Other, "table", other),
+    }
+}
+
+/// The adapters of an opened table.
+pub(crate) fn ports_of(table: &Services) -> SiblingPorts {
+    let mut ports = SiblingPorts::default();
+    (ports.reader, ports.journal) = (Some(table.files.reader.clone()), table.intents.journal.clone());
+    ports
 }
 
 pub(crate) struct Surveyor<'a> {
@@ -65,11 +87,12 @@ pub(crate) struct Surveyor<'a> {
 
 impl Surveyor<'_> {
     /// Places every table of the catalog, whose `listing` the caller may have at hand. It loads only the tables
-    /// that are neither `known` nor placed by the listing itself.
+    /// that are neither `known` nor placed by the listing itself. `foreign` is from the run's last survey.
     pub(crate) async fn survey(
         &self,
         mut listing: Option<TableListing>,
         mut known: HashMap<ListedTable, Place>,
+        foreign: &ForeignPlaces,
     ) -> Survey {
         let unplaced = |error| Place { locations: None, error: Some(error) };
         let (mut tables, mut others) = (Vec::new(), Vec::new());
@@ -105,26 +128,18 @@ impl Surveyor<'_> {
                 break;
             }
         }
-        // Only its metadata file shows where a table of another catalog has its files.
-        let unplaced = others.iter().filter(|it| it.locations.is_empty() && it.metadata_file.is_some());
-        let unplaced = Vec::from_iter(unplaced.cloned());
-        if !unplaced.is_empty() {
-            self.place_all(&unplaced, &mut known).await;
-        }
-        let of_other_catalogs = Vec::from_iter(unplaced.iter().filter_map(|it| known.remove_entry(it)));
-        Survey {
-            other_overlaps: Overlaps::new(
-                of_other_catalogs.iter().map(|(_, place)| place.locations.as_ref()),
-            ),
-            of_other_catalogs,
-            overlaps: Overlaps::new(tables.iter().map(|(_, place)| place.locations.as_ref())),
-            tables,
-            others: self.files.index_of(others.iter()),
-        }
+        let (foreign, mut others) = (self.place_others(others, foreign).await, ForeignIndex::default());
+        foreign.add_to(&mut others, self.files);
+        let overlaps = Overlaps::new(tables.iter().map(|(_, place)| place.locations.as_ref()));
+        Survey { tables, overlaps, others, foreign }
     }
 
     /// Adds `tables` to `known`, and returns whether one of them was not found.
-    async fn place_all(&self, tables: &[ListedTable], known: &mut HashMap<ListedTable, Place>) -> bool {
+    pub(super) async fn place_all(
+        &self,
+        tables: &[ListedTable],
+        known: &mut HashMap<ListedTable, Place>,
+    ) -> bool {
         let runtime = &self.files.runtime;
         let mut unknown = Vec::new();
         for table in tables {

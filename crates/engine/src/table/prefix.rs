@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use calve_core::fleet::Budget;
 use calve_core::warehouse::{Account, PurgeOptions};
-use calve_core::{ListedFile, PortError, TableListing, TableMetadata};
+use calve_core::{ListedFile, ListedTable, PortError, TableListing, TableMetadata};
 
 use super::{Table, Warehouse};
 use crate::services::Services;
@@ -90,6 +90,14 @@ struct Connection(Arc<dyn Warehouse + Send>, Cancel);
 impl Catalog for Connection {
     async fn list(&self) -> Result<TableListing, Error> {
         self.0.list_tables().await
+    }
+
+    async fn locate(&self, table: &ListedTable) -> Result<TableMetadata, Error> {
+        self.0.locate_table(table).await
+    }
+
+    async fn partition_locations(&self, table: &ListedTable) -> Result<Vec<String>, Error> {
+        self.0.partition_locations(table).await
     }
 
     async fn open(&self, name: &str, share: Budget) -> Result<(Services, TableMetadata), Error> {

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use async_trait::async_trait;
 use calve_core::fleet::{Budget, Policy, TablePattern};
-use calve_core::{ListedTable, TableListing, TableMetadata};
+use calve_core::{ErrorKind, ListedTable, PortError, TableListing, TableMetadata};
 use calve_retry::Retries;
 
 use super::{Table, with_retries};
@@ -37,6 +37,11 @@ pub trait Warehouse: Sync {
     /// Metadata that shows where a table has its files. It may leave snapshots out.
     async fn locate_table(&self, table: &ListedTable) -> Result<TableMetadata, Error> {
         Ok(self.open_table(&table.name, Budget::new(1, Table::DEFAULT_MEMORY_LIMIT)).await?.1)
+    }
+
+    /// The locations of all partitions of an entry that [is partitioned](ListedTable::is_partitioned).
+    async fn partition_locations(&self, table: &ListedTable) -> Result<Vec<String>, Error> {
+        Err(PortError::new(ErrorKind::Other, &table.name, "this catalog cannot list partitions").into())
     }
 }
 
@@ -81,6 +86,10 @@ impl Tables for Opener<'_> {
 
     async fn locate(&self, table: &ListedTable) -> Result<TableMetadata, Error> {
         self.0.locate_table(table).await
+    }
+
+    async fn partition_locations(&self, table: &ListedTable) -> Result<Vec<String>, Error> {
+        self.0.partition_locations(table).await
     }
 
     async fn open(&self, name: &str, share: Share<'_>) -> Result<(Services, TableMetadata), Error> {

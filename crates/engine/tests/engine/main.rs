@@ -10,6 +10,7 @@ mod compaction;
 mod counts;
 mod embedding;
 mod expiry;
+mod foreign;
 mod inspect;
 mod intents;
 mod maintain;

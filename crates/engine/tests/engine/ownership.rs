@@ -35,12 +35,6 @@ fn expire_in(table: &Table) -> Result<usize, Error> {
     block_on(run_expiry(table.clone(), everything())).map(|report| report.removal.snapshot_ids.len())
 }
 
-fn ignoring(name: &str) -> IgnoredTables {
-    let mut ignored = IgnoredTables::default();
-    ignored.names.push(TablePattern::parse(name).unwrap());
-    ignored
-}
-
 #[test]
 fn h35_nothing_acts_on_paimons_view() {
     let (fake, first, _) = overwritten();

@@ -196,6 +196,12 @@ pub(crate) fn borrower(snapshots: &[Snapshot]) -> TableMetadata {
         .unwrap()
 }
 
+pub(crate) fn ignoring(name: &str) -> calve_core::IgnoredTables {
+    let mut ignored = calve_core::IgnoredTables::default();
+    ignored.names.push(calve_core::fleet::TablePattern::parse(name).unwrap());
+    ignored
+}
+
 pub(crate) fn allowing(table: Table, root: &str) -> Table {
     let mut rules = PathRules::default();
     rules.allowed_roots = vec![root.into()];

@@ -8,8 +8,8 @@ use calve_core::{IntentState, ListedTable, PortError, SnapshotRoot, TableMetadat
 use futures::{StreamExt, stream};
 use tracing::Instrument;
 
-use super::overlapping::port_error;
 use super::{Run, Step, TableHealth, TableReport, span_of};
+use crate::ownership::port_error;
 use crate::services::Services;
 use crate::{Error, Phase};
 

@@ -34,6 +34,8 @@ pub(crate) trait Tables: Sync {
 
     async fn locate(&self, table: &ListedTable) -> Result<TableMetadata, Error>;
 
+    async fn partition_locations(&self, table: &ListedTable) -> Result<Vec<String>, Error>;
+
     /// Opens a table with its share of the run's budget, and returns the metadata that it read.
     async fn open(&self, name: &str, share: Share<'_>) -> Result<(Services, TableMetadata), Error>;
 }

@@ -14,9 +14,9 @@ use super::first_look::Look;
 use super::{Run, TableReport};
 use crate::Error;
 use crate::files::Files;
-use crate::ownership::{OtherTables, Surveyor};
+use crate::ownership::{OtherTables, Surveyor, port_error, ports_of};
 use crate::runtime::Runtime;
-use crate::services::{Place, Services, Survey};
+use crate::services::{ForeignPlaces, Place, Services, Survey};
 
 /// A run can take hours, so it lists the catalog again this often, and looks at the tables that are new.
 const LISTING_FRESH_FOR_MS: u64 = 60_000;
@@ -51,7 +51,12 @@ impl Run<'_> {
         let place =
             |look: &Look| Some((look.listed.clone(), surveyor.place(&look.listed, look.locations.clone()?)));
         let first = self
-            .place_tables(&surveyor, Some(listing), looks.iter().filter_map(place).collect())
+            .place_tables(
+                &surveyor,
+                Some(listing),
+                looks.iter().filter_map(place).collect(),
+                &ForeignPlaces::default(),
+            )
             .await
             .ok()?;
         // Later surveys run beside the tables' own work, and show no progress.
@@ -70,8 +75,9 @@ impl Run<'_> {
         surveyor: &Surveyor<'_>,
         listing: Option<TableListing>,
         known: HashMap<ListedTable, Place>,
+        foreign: &ForeignPlaces,
     ) -> Result<Arc<Survey>, Error> {
-        self.stop.or(async { Ok(Arc::new(surveyor.survey(listing, known).await)) }).await
+        self.stop.or(async { Ok(Arc::new(surveyor.survey(listing, known, foreign).await)) }).await
     }
 
     async fn fresh_survey(&self, shared: &SharedSurvey) -> Result<Arc<Survey>, Error> {
@@ -83,8 +89,8 @@ impl Run<'_> {
                 ignored: &shared.ignored,
                 ignored_by_all: &shared.ignored_by_all,
             };
-            let known = HashMap::from_iter(latest.0.places());
-            *latest = (self.place_tables(&surveyor, None, known).await?, clock.now_ms());
+            let known = HashMap::from_iter(latest.0.tables.iter().cloned());
+            *latest = (self.place_tables(&surveyor, None, known, &latest.0.foreign).await?, clock.now_ms());
         }
         Ok(latest.0.clone())
     }
@@ -124,6 +130,10 @@ impl OtherTables for Run<'_> {
         self.warehouse.locate(table).await.map_err(port_error)
     }
 
+    async fn partition_locations(&self, table: &ListedTable) -> Result<Vec<String>, PortError> {
+        self.warehouse.partition_locations(table).await.map_err(port_error)
+    }
+
     async fn open(&self, name: &str) -> Result<(TableMetadata, SiblingPorts), PortError> {
         let (services, metadata) = Run::open(self, name, self.options.budget).await.map_err(port_error)?;
         Ok((metadata, ports_of(&services)))
@@ -146,13 +156,6 @@ pub(super) fn with_overlaps(survey: &Survey, look: Look) -> TableReport {
     let names =
         overlapping.map(|at| survey.tables[at].0.name.clone()).filter(|name| *name != look.report.name);
     TableReport { overlaps: names.collect(), ..look.report }
-}
-
-pub(super) fn port_error(error: Error) -> PortError {
-    match error {
-        Error::Port(error) => error,
-        other => PortError::new(ErrorKind::Other, "table", other),
-    }
 }
 
 struct Opened(BTreeMap<String, Result<Services, PortError>>);
@@ -178,10 +181,4 @@ impl Siblings for Opened {
     async fn ports(&self, name: &str) -> Result<SiblingPorts, PortError> {
         self.table(name).map(ports_of)
     }
-}
-
-fn ports_of(table: &Services) -> SiblingPorts {
-    let mut ports = SiblingPorts::default();
-    (ports.reader, ports.journal) = (Some(table.files.reader.clone()), table.intents.journal.clone());
-    ports
 }

@@ -1,21 +1,50 @@
 //! The tables of several catalogs.
 
+use std::collections::HashSet;
+
 use async_trait::async_trait;
 use calve_core::fleet::Budget;
 use calve_core::internal::warehouse::LiveTables;
-use calve_core::{ErrorKind, ListedTable, PortError, TableListing, TableMetadata};
+use calve_core::{ErrorKind, ListedTable, PortError, SiblingPorts, TableListing, TableMetadata};
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 
-use crate::ownership::in_time;
-use crate::services::Services;
+use crate::ownership::{OtherTables, Surveyor, in_time, notice_unchecked, port_error, ports_of};
+use crate::services::{ForeignPlaces, Services};
 use crate::{Error, Phase};
 
 #[async_trait]
 pub(crate) trait Catalog: Send + Sync {
     async fn list(&self) -> Result<TableListing, Error>;
 
+    async fn locate(&self, table: &ListedTable) -> Result<TableMetadata, Error>;
+
+    async fn partition_locations(&self, table: &ListedTable) -> Result<Vec<String>, Error>;
+
     async fn open(&self, name: &str, share: Budget) -> Result<(Services, TableMetadata), Error>;
+}
+
+/// A catalog as a survey needs it.
+struct Surveyed<'a>(&'a dyn Catalog, Budget);
+
+#[async_trait]
+impl OtherTables for Surveyed<'_> {
+    async fn list(&self) -> Result<TableListing, PortError> {
+        self.0.list().await.map_err(port_error)
+    }
+
+    async fn locate(&self, table: &ListedTable) -> Result<TableMetadata, PortError> {
+        self.0.locate(table).await.map_err(port_error)
+    }
+
+    async fn partition_locations(&self, table: &ListedTable) -> Result<Vec<String>, PortError> {
+        self.0.partition_locations(table).await.map_err(port_error)
+    }
+
+    async fn open(&self, name: &str) -> Result<(TableMetadata, SiblingPorts), PortError> {
+        let (services, metadata) = self.0.open(name, self.1).await.map_err(port_error)?;
+        Ok((metadata, ports_of(&services)))
+    }
 }
 
 /// A table, or a namespace that could not be listed.
@@ -58,21 +87,44 @@ fn of_table(error: Error, name: &str) -> Result<PortError, Error> {
 }
 
 impl<'a> Catalogs<'a> {
-    /// Every table, in the order of the catalogs, and what the listings show apart from those.
-    pub(super) async fn list(self) -> Result<(Vec<Entry>, LiveTables), Error> {
-        let (mut entries, mut live) = (Vec::new(), LiveTables::default());
-        let (Services { files, catalog: settings, .. }, mut all_others) = (self.services, Vec::new());
+    /// Every table, in the order of the catalogs, and what the listings show apart from those. `foreign` keeps what
+    /// was read about the other entries of each catalog, for the next call.
+    pub(super) async fn list(
+        self,
+        foreign: &mut Vec<ForeignPlaces>,
+    ) -> Result<(Vec<Entry>, LiveTables), Error> {
+        let (mut entries, mut live, mut all_others) = (Vec::new(), LiveTables::default(), Vec::new());
         for (catalog, connection) in self.all.iter().enumerate() {
             let TableListing { tables, failures, missing_namespaces, others, .. } = connection.list().await?;
             live.has_empty_catalog |= tables.is_empty();
-            all_others.extend(others);
+            all_others.push(others);
             entries.extend(tables.into_iter().map(|table| Entry { catalog, table, failure: None }));
             let failed =
                 |(name, error)| Entry { catalog, table: ListedTable::new(name), failure: Some(error) };
             entries.extend(failures.into_iter().chain(missing_namespaces).map(failed));
         }
-        live.ignored = settings.ignored.clone();
-        live.others = files.index_of(all_others.iter());
+
+        let Services { files, runtime, catalog: settings, .. } = self.services;
+        let (ignored, budget) = (&settings.ignored, Budget::new(runtime.concurrency, runtime.memory_limit));
+        foreign.resize_with(self.all.len(), ForeignPlaces::default);
+        for (catalog, (mut others, places)) in all_others.into_iter().zip(foreign).enumerate() {
+            // Catalogs that share a database list each other's tables, and those are read as tables.
+            let opened = entries.iter().filter(|entry| entry.catalog != catalog);
+            let opened =
+                HashSet::<_>::from_iter(opened.filter_map(|entry| entry.table.metadata_file.as_ref()));
+            others.retain(|other| other.metadata_file.as_ref().is_none_or(|file| !opened.contains(file)));
+
+            let tables = &Surveyed(&*self.all[catalog], budget);
+            *places = Surveyor { tables, files, ignored, ignored_by_all: ignored }
+                .place_others(others, places)
+                .await;
+            places.add_to(&mut live.others, files);
+            for (name, error, _) in places.failures().filter(|(_, error, _)| !error.is_not_found()) {
+                notice_unchecked(runtime, name, error);
+                live.unread = live.unread.or((!ignored.has_name(name)).then(|| name.to_owned()));
+            }
+        }
+        live.ignored = ignored.clone();
         Ok((entries, live))
     }
 

@@ -12,7 +12,7 @@ use futures::StreamExt;
 
 use super::catalogs::Catalogs;
 use super::reading::{Reading, visit_files};
-use crate::services::Services;
+use crate::services::{ForeignPlaces, Services};
 use crate::state::TableState;
 use crate::{Error, Notice};
 
@@ -25,13 +25,14 @@ pub(super) struct Watch {
     pub(super) looked_ms: i64,
     /// The manifest lists and manifests that have been read, by their identity.
     read: HashSet<u64>,
+    foreign: Vec<ForeignPlaces>,
     allows_empty_catalog: bool,
 }
 
 impl Watch {
     pub(super) fn new(options: &PurgeOptions) -> Self {
-        let (live, looked_ms, read) = Default::default();
-        Self { live, looked_ms, read, allows_empty_catalog: options.allow_empty_catalog }
+        let (live, looked_ms, read, foreign) = Default::default();
+        Self { live, looked_ms, read, foreign, allows_empty_catalog: options.allow_empty_catalog }
     }
 
     /// Loads every table, and reads its new manifests. It refuses unless the purge may go on, and returns the name of a
@@ -63,7 +64,7 @@ impl Watch {
         may_list_again: bool,
     ) -> Result<bool, Error> {
         let Services { runtime, catalog: settings, .. } = catalogs.services;
-        let (entries, mut live) = catalogs.list().await?;
+        let (entries, mut live) = catalogs.list(&mut self.foreign).await?;
         live.has_empty_catalog &= !self.allows_empty_catalog;
         let (purge, known) = (&Mutex::new(purge), &self.read);
         let mut answers = catalogs.read_each(&entries, move |_, opened| async move {
