@@ -166,6 +166,9 @@ impl PendingCleanups {
             .sort_by_key(|pending| pending.intent.as_ref().ok().map(|it| (Reverse(it.level), it.created_ms)));
         let usable: Vec<_> = intents.iter().filter_map(|pending| pending.intent.clone().ok()).collect();
         let gc_enabled = current.properties().gc_enabled().unwrap_or(false);
+        // An expiry with a grace period leaves its files to a later run, even if it takes longer than that period.
+        let deferred = usable.iter().find(|it| own_id == Some(&it.id) && it.created_ms < it.deadline_ms);
+        let now_ms = deferred.map_or(now_ms, |own| now_ms.min(own.deadline_ms - 1));
 
         let mut terms = IndexMap::<SnapshotId, CleanupSettings<'_>>::new();
         for intent in &usable {

@@ -55,6 +55,26 @@ fn the_lowest_level_and_the_latest_deadline_win() {
 }
 
 #[test]
+fn an_expiry_that_outlasts_its_grace_period_leaves_its_files_to_a_later_run() {
+    let (fake, ..) = overwritten();
+    let is_commit = |call: &Call| *call == Call::Commit;
+    let slow = on_call(&fake, is_commit, 1, |fake| {
+        fake.advance(9 * DAY);
+        None
+    });
+
+    let report = expire(&slow, &with_grace()).unwrap();
+
+    assert_eq!(
+        (report.removal.snapshot_ids.len(), fake.exists("old"), fake.intent_ids().len()),
+        (1, true, 1)
+    );
+    _ = resume(&fake);
+    assert!(!fake.exists("old"));
+    assert_clean(&fake);
+}
+
+#[test]
 fn a_late_intent_that_puts_a_snapshot_back_in_grace_strands_no_shared_file() {
     let fake = FakeTable::new();
     let first = fake.write(Write::main().add("shared"));
