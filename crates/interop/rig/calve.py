@@ -33,6 +33,12 @@ def binary() -> Path:
     return Path(built["executable"])
 
 
+def await_stop(process: subprocess.Popen[str]) -> None:
+    """Waits until calve has heard its first signal."""
+    assert process.stderr
+    next(line for line in process.stderr if "stopping after the requests in flight" in line)
+
+
 def properties(values: Mapping[str, object]) -> list[str]:
     """`--property` flags."""
     return [f"--property={key}={value}" for key, value in values.items()]

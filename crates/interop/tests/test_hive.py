@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from rig import hive
-from rig.calve import properties
+from rig.calve import await_stop, properties
 from rig.catalogs import new_name
 from rig.checks import EXPIRE_ALL, Before, intents, write_with_java, write_with_pyiceberg
 from rig.engines import PyTable
@@ -114,6 +114,8 @@ def test_a_signal_leaves_no_lock(signals, moment, metastore, table, calve):
     def interrupt(method):
         while method == moment and pending:
             process.send_signal(pending.pop())
+            if len(pending) == len(signals) - 1:
+                await_stop(process)
             time.sleep(0.2)
 
     with metastore.front() as front:

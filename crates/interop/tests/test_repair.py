@@ -51,7 +51,11 @@ def lose_random_files(table, chance):
         [file["path"] for file in head["deletes"]],
     ]
     pools = [pool for pool in pools if pool]
-    for path in {chance.choice(chance.choice(pools)) for _ in range(chance.choice([1, 1, 2, 3]))}:
+    lost = {chance.choice(chance.choice(pools)) for _ in range(chance.choice([1, 1, 2, 3]))}
+    # Statistics files have random names, so no seed is sure to find one in the first pool.
+    if chance.random() < 0.2:
+        lost |= {it["statistics-path"] for it in table.metadata().get("statistics", [])}
+    for path in lost:
         print("lose", path)
         os.remove(path)
 

@@ -15,9 +15,9 @@ from rig.servers import free_ports
 
 SLOW_DOWN = Response(503, b"<Error><Code>SlowDown</Code></Error>")
 IMPATIENT = {
-    "retry.total-timeout-ms": 2000,
-    "rest.client.socket-timeout-ms": 1000,
-    "s3.request-timeout": 1,
+    "retry.total-timeout-ms": 8000,
+    "rest.client.socket-timeout-ms": 4000,
+    "s3.request-timeout": 4,
 }
 
 

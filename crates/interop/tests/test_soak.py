@@ -199,9 +199,10 @@ def test_nights(copies, nights, java, sqlite, disk, minio, for_java, proxies, ca
             assert set(victim.java.snapshot_ids()) >= set(history)
             backup.rename(file)
         else:
-            code, results, _, errors = run(
-                f"--time-limit={whole * SHARE_OF_THE_TIME * 1000:.0f}ms", fault=fault
-            )
+            # Nights differ in speed, so one is far too short. A kill must come before the limit.
+            share = {1: 0.4}.get(night, 100 if fault == signal.SIGKILL else SHARE_OF_THE_TIME)
+            limit = f"--time-limit={whole * share * 1000:.0f}ms"
+            code, results, _, errors = run(limit, fault=fault)
             assert code == (-fault if fault == signal.SIGKILL else 0), errors
             served_in_time |= {it["table"] for it in results if not it["postponed"]}
             postponed += sum(it["postponed"] for it in results if fault != signal.SIGTERM)
