@@ -31,7 +31,7 @@ pub use crate::orphans::old_versions::OldVersions;
 pub use crate::orphans::unlogged::UnloggedVersions;
 pub use crate::orphans::{ListingScope, OrphanFilter, OtherTables};
 pub use crate::ownership::commit_lines::{VersionSearch, is_second_line, is_unclaimed_commit};
-pub use crate::ownership::foreign_tables::{ForeignIndex, unusual_partitions};
+pub use crate::ownership::foreign_places::{ForeignIndex, unusual_partitions};
 pub use crate::ownership::formats::OtherFormat;
 pub use crate::ownership::locations::{Overlaps, TableLocations, is_rewritten_copy};
 pub use crate::ownership::moves::{EarlierJournal, earlier_journals, journal_folders};

@@ -62,7 +62,7 @@ pub(crate) struct Survey {
 }
 
 /// Where the entries that calve cannot open have files.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct ForeignPlaces {
     pub(crate) entries: Vec<ListedTable>,
     /// The entries that were placed by their metadata files.
@@ -72,7 +72,7 @@ pub(crate) struct ForeignPlaces {
 }
 
 /// The [unusual partitions](calve_core::internal::unusual_partitions) of a table.
-type Partitions = Result<Arc<[String]>, PortError>;
+pub(crate) type Partitions = Result<Arc<[String]>, PortError>;
 
 impl ForeignPlaces {
     /// The entries that could not be read, and for each whether something is known of its place.

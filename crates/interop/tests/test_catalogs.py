@@ -145,6 +145,41 @@ def test_h18_glue_version_lock_saves_a_tag_made_during_the_commit(calve, moto, m
     before.assert_expired([first, head, table.head()], run)
 
 
+@pytest.mark.parametrize("has_old_files", [True, False], ids=["moved", "copied"])
+def test_a_table_with_the_same_uuid_in_another_catalog_keeps_only_the_files_that_it_has(
+    has_old_files, calve, tmp_path
+):
+    uri, rows = f"sqlite:///{tmp_path}/catalog.db", pyarrow.table({"id": [1]})
+    prod, old = SqlCatalog("prod", uri=uri), SqlCatalog("old", uri=uri)
+    for catalog in (prod, old):
+        catalog.create_namespace("db")
+        catalog.create_table("db.u", rows.schema, location=f"file://{tmp_path}/u-{catalog.name}")
+    ours = prod.create_table("db.t", rows.schema, location=f"file://{tmp_path}/t")
+    apart = ours.metadata.model_copy(update={"location": f"file://{tmp_path}/apart"})
+    ours.append(rows)
+    (garbage,) = tmp_path.glob("t/data/*")
+    (file,) = [task.file for task in ours.scan().plan_files()]
+    ours.delete()
+    pointer = tmp_path / "apart/metadata/00000-apart.metadata.json"
+    pointer.parent.mkdir(parents=True)
+    pointer.write_text(apart.model_dump_json())
+    theirs = old.register_table("db.t", f"file://{pointer}")
+    if has_old_files:
+        with theirs.transaction() as change, change.update_snapshot().fast_append() as append:
+            append.append_data_file(file)
+    else:
+        theirs.append(rows)
+    flags = ["--catalog", uri, "--catalog-name=prod", "--older-than=0s", "--yes"]
+
+    calve("expire", "db.t", *flags)
+    calve("maintain", "db.t", *flags)
+    assert garbage.exists() == has_old_files
+
+    prod.drop_table("db.t")
+    assert "old.db.t" in calve("purge", tmp_path / "t", *flags, "--allow-recent", exits=3).output
+    assert theirs.scan().to_arrow().to_pylist() == [{"id": 1}]
+
+
 @pytest.mark.parametrize("layout", ["location", "data path", "import", "unrelated"])
 def test_an_overlapping_table_of_another_catalog_in_the_database_loses_no_file(
     layout, calve, tmp_path

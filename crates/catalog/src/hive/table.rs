@@ -167,13 +167,12 @@ impl Client {
 
     /// The locations of all partitions of a table.
     pub(super) async fn partition_locations(&self, table: (&str, &str)) -> Result<Vec<String>, PortError> {
-        match self.read_partitions(table).await {
-            // Versions differ in what they say of a table that is not there.
-            Err(error) if !error.is_retryable() => {
-                Err(self.table(table).await.err().filter(PortError::is_not_found).unwrap_or(error))
-            }
-            answer => answer,
+        let answer = self.read_partitions(table).await;
+        if answer.as_ref().is_err_and(PortError::is_retryable) {
+            return answer;
         }
+        // For a table that has been renamed, some versions give no partitions and others an error.
+        self.table(table).await.err().filter(PortError::is_not_found).map_or(answer, Err)
     }
 
     async fn read_partitions(&self, (database, name): (&str, &str)) -> Result<Vec<String>, PortError> {

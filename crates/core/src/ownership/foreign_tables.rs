@@ -5,91 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::locations::{Overlaps, TableLocations, at_or_below, folders_to, key, resolved_key};
-use crate::metadata_files::{file_name, split, stem};
+use super::foreign_places::places_beside;
+use super::locations::{TableLocations, folders_to, resolved_key};
+use crate::metadata_files::{file_name, stem};
 use crate::{FileKind, KeptReason, ListedTable, PathRules, TableMetadata};
-
-/// The folders in which `entry` may need files.
-fn places(entry: &ListedTable, rules: &PathRules) -> Vec<String> {
-    // Spark reads a `*` in a table's path as a glob.
-    let fixed =
-        entry.locations.iter().map(|it| it.split_once('*').map_or(&**it, |(start, _)| split(start).0));
-    let metadata_folder = entry.metadata_file.as_deref().map(|file| split(file).0);
-    let location = metadata_folder.and_then(|folder| folder.strip_suffix("/metadata"));
-    fixed
-        .chain(metadata_folder)
-        .chain(location)
-        .filter(|it| !it.is_empty())
-        .map(|place| key(place, rules))
-        .collect()
-}
-
-/// Those of `partitions` that do not lie where Hive puts them by itself, in `key=value` folders below their `table`.
-/// The table's location already protects the others.
-pub fn unusual_partitions(
-    table: &ListedTable,
-    mut partitions: Vec<String>,
-    rules: &PathRules,
-) -> Vec<String> {
-    let places = places(table, rules);
-    partitions.retain(|partition| {
-        let partition = key(partition, rules);
-        let is_usual = |place: &String| {
-            let below = partition.strip_prefix(place).and_then(|it| it.strip_prefix('/'));
-            below.is_some_and(|it| it.split('/').all(|name| name.contains('=')))
-        };
-        !places.iter().any(is_usual)
-    });
-    partitions.sort();
-    partitions.dedup();
-    partitions.shrink_to_fit();
-    partitions
-}
-
-/// All such entries of a catalog, by their places.
-#[derive(Debug, Clone, Default)]
-pub struct ForeignIndex {
-    entries: Vec<ListedTable>,
-    by_place: BTreeMap<String, Vec<usize>>,
-    /// The entries whose Iceberg metadata was read, and the overlaps with them.
-    located: Vec<ListedTable>,
-    overlaps: Overlaps,
-}
-
-impl ForeignIndex {
-    /// Adds one of the [other entries](crate::TableListing::others) of a listing.
-    pub fn add(&mut self, entry: ListedTable, rules: &PathRules) {
-        for place in places(&entry, rules) {
-            self.by_place.entry(place).or_default().push(self.entries.len());
-        }
-        self.entries.push(entry);
-    }
-
-    /// Adds an entry with the `locations` that its Iceberg metadata shows.
-    pub fn add_located(&mut self, entry: ListedTable, locations: &TableLocations) {
-        self.overlaps.add(self.located.len(), locations);
-        self.located.push(entry);
-    }
-
-    /// An entry that lies in a place of `table`.
-    pub(crate) fn any_within(&self, table: &TableLocations) -> Option<&ListedTable> {
-        let mut within = table.places().flat_map(|place| at_or_below(&self.by_place, place));
-        within.find_map(|positions| self.entries.get(*positions.first()?))
-    }
-
-    /// The entries that lie in or around a place of `table`, whose recorded location is `location`, or that overlap it.
-    pub fn near(&self, table: &TableLocations, location: &str) -> Vec<ListedTable> {
-        let around =
-            table.places().flat_map(|place| folders_to(place)).filter_map(|it| self.by_place.get(it));
-        let within = table.places().flat_map(|place| at_or_below(&self.by_place, place));
-        let positions = BTreeSet::from_iter(around.chain(within).flatten());
-        // Such a table cannot be loaded again during the deletes, so it keeps every file, as one at this location does.
-        let at_location =
-            |at: usize| ListedTable { locations: vec![location.into()], ..self.located[at].clone() };
-        let overlapping = self.overlaps.of(table).into_iter().map(at_location);
-        positions.into_iter().map(|at| self.entries[*at].clone()).chain(overlapping).collect()
-    }
-}
 
 /// What the entries keep of one table's files.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,7 +36,7 @@ impl ForeignTables {
         let links = BTreeMap::from_iter(links.iter().map(keys));
         let (mut names, mut second_registration) = (BTreeMap::new(), None);
         for entry in entries {
-            let places = places(entry, rules);
+            let places = places_beside(entry, &own, rules);
             if entry.metadata_file.is_some() && own.places().any(|place| places.contains(place)) {
                 second_registration = Some(entry.name.clone());
             }
@@ -194,27 +113,6 @@ fn is_named_by_iceberg_writer(path: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_index_finds_the_entries_in_and_around_a_table() {
-        let (rules, mut index) = (PathRules::default(), ForeignIndex::default());
-        for location in ["/w", "/w/t/data/x", "/w/t2", "/w/u/*/x", "/w/t*", "/data"] {
-            index.add(ListedTable { locations: vec![location.into()], ..ListedTable::new(location) }, &rules);
-        }
-        let table = ListedTable { locations: vec!["file:/w/t".into()], ..ListedTable::new("t") };
-        let near = index.near(&TableLocations::of_listed(&table, &rules).unwrap(), "file:/w/t");
-        assert_eq!(Vec::from_iter(near.iter().map(|it| &it.name)), ["/w", "/w/t/data/x", "/w/t*"]);
-    }
-
-    #[test]
-    fn only_the_partitions_that_hive_did_not_place_are_remembered() {
-        let table = ListedTable { locations: vec!["s3://b/logs/".into()], ..ListedTable::new("logs") };
-        let unusual =
-            ["s3://b/logs/data/day=1", "s3://b/logs2/day=1", "s3://b/t/data/day=1", "s3://c/logs/day=1"];
-        let all = ["s3://b/logs/day=1", "s3a://b/logs/day=2/hour=3/", unusual[2]].into_iter().chain(unusual);
-        let all = Vec::from_iter(all.map(str::to_owned));
-        assert_eq!(unusual_partitions(&table, all, &PathRules::default()), unusual);
-    }
 
     #[test]
     fn tells_the_names_of_iceberg_writers_from_those_of_hive_writers() {

@@ -118,6 +118,17 @@ impl TableLocations {
         }
     }
 
+    /// The table's UUID, if that is known.
+    pub fn uuid(&self) -> Option<&str> {
+        self.uuid.as_deref()
+    }
+
+    /// The same places, which then overlap only the tables that have files there.
+    #[must_use]
+    pub fn without_uuid(self) -> Self {
+        Self { uuid: None, ..self }
+    }
+
     /// Whether the table says that it may have files from elsewhere, as `add_files` and `snapshot` leave it.
     pub fn may_import(metadata: &TableMetadata) -> bool {
         let properties = metadata.properties();
@@ -232,6 +243,10 @@ impl Overlaps {
         roots.for_each(|root| self.by_import_root.entry(root.clone()).or_default().push(at));
     }
 
+    pub(super) fn with_uuid(&self, uuid: &str) -> &[usize] {
+        self.by_uuid.get(uuid).map_or(&[], Vec::as_slice)
+    }
+
     /// The tables that overlap the given table. That table is among them if it is in the list.
     pub fn of(&self, footprint: &TableLocations) -> BTreeSet<usize> {
         let twins = footprint.uuid.iter().filter_map(|uuid| self.by_uuid.get(uuid));
@@ -311,7 +326,7 @@ pub fn is_rewritten_copy(other: &TableMetadata, table: &TableMetadata, rules: &P
     let own: HashMap<_, _> = files(table).map(|path| (file_name(path), key(path, rules))).collect();
     let namesakes = files(other).filter_map(|path| Some(*own.get(file_name(path))? == key(path, rules)));
     let is_same = Vec::from_iter(namesakes);
-    let elsewhere = TableLocations { uuid: None, ..TableLocations::new(other, rules) };
+    let elsewhere = TableLocations::new(other, rules).without_uuid();
     !is_same.is_empty()
         && !is_same.contains(&true)
         && Overlaps::new([Some(&elsewhere)]).of(&TableLocations::of_run(table, rules)).is_empty()

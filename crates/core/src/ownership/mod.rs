@@ -4,6 +4,7 @@
 //! workflow needs it to commit.
 
 pub(crate) mod commit_lines;
+pub(crate) mod foreign_places;
 pub(crate) mod foreign_tables;
 pub(crate) mod formats;
 pub(crate) mod locations;

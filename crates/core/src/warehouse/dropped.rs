@@ -4,7 +4,7 @@ use super::NotDropped;
 use super::markers::Markers;
 use crate::metadata_files::{catalog_version, split};
 use crate::orphans::ListingScope;
-use crate::ownership::foreign_tables::ForeignIndex;
+use crate::ownership::foreign_places::ForeignIndex;
 use crate::ownership::locations::RealPath;
 use crate::ownership::{OtherFormat, TableLocations};
 use crate::{ListedFile, ListedTable, OrphanOptions, PathRules, PortError, TableMetadata};
@@ -138,8 +138,17 @@ impl LiveTables {
     }
 
     /// The other entries in or around `table`, without the ignored ones.
-    pub(super) fn others_near(&self, table: &TableLocations, location: &str) -> Vec<ListedTable> {
-        self.others.near(table, location).into_iter().filter(|it| !self.ignored.has_name(&it.name)).collect()
+    pub(super) fn others_near(
+        &self,
+        table: &TableLocations,
+        location: &str,
+        rules: &PathRules,
+    ) -> Vec<ListedTable> {
+        self.others
+            .near(table, location, rules)
+            .into_iter()
+            .filter(|it| !self.ignored.has_name(&it.name))
+            .collect()
     }
 
     pub(super) fn with_uuid_of(&self, metadata: &TableMetadata) -> Option<&LiveTable> {
@@ -152,6 +161,11 @@ impl LiveTables {
             return Err(NotDropped::OtherKind(format!("the Iceberg metadata of a table in {format}")));
         }
         self.with_uuid_of(metadata).map_or(Ok(()), |live| Err(NotDropped::Live(live.name.clone())))?;
+        // It may be a copy that needs none of the files, so the user can vouch for it.
+        let mut twins = metadata.uuid().into_iter().flat_map(|uuid| self.others.with_uuid(uuid));
+        if let Some(twin) = twins.find(|it| !self.ignored.has_name(&it.name)) {
+            return Err(NotDropped::Live(twin.name.clone()));
+        }
         if metadata.properties().gc_enabled() != Ok(true) {
             return Err(NotDropped::GcDisabled);
         }
@@ -200,7 +214,7 @@ impl LiveTables {
             .filter_map(|(link, real)| Some(format!("{real}/{}", rules.relative_to(location, link)?)));
         let here = TableLocations::of_resolved([location.to_owned()].into_iter().chain(real), rules);
         if let Some(other) =
-            self.others.any_within(&here).cloned().or_else(|| self.others_near(&here, location).pop())
+            self.others.any_within(&here).cloned().or_else(|| self.others_near(&here, location, rules).pop())
         {
             return Err(NotDropped::Listed(other.name));
         }

@@ -134,6 +134,7 @@ impl<'a> Ledger<'a> {
                 let near = self.live.others_near(
                     &TableLocations::new(&metadata, rules).with_links(&links, rules),
                     metadata.location(),
+                    rules,
                 );
                 if !near.is_empty() {
                     self.foreign.insert(at, ForeignTables::new(near.iter(), &metadata, &links, rules));

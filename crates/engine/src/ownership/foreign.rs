@@ -1,16 +1,16 @@
 //! Finding out where the entries that calve cannot open have files, as far as the listing does not say.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use calve_core::internal::{ForeignIndex, unusual_partitions};
+use calve_core::internal::{ForeignIndex, TableLocations, unusual_partitions};
 use calve_core::{ListedTable, PortError};
 use futures::{StreamExt, stream};
 
 use super::Surveyor;
 use crate::Phase;
 use crate::files::Files;
-use crate::services::ForeignPlaces;
+use crate::runtime::Runtime;
+use crate::services::{ForeignPlaces, Partitions, Place};
 
 /// A metastore can have millions of partitions. A run uses them for this many times as long as it took to read them.
 const REUSE_FACTOR: i64 = 10;
@@ -18,60 +18,82 @@ const REUSE_FACTOR: i64 = 10;
 const TABLES_AT_ONCE: usize = 8;
 
 impl Surveyor<'_> {
-    /// Places the [other entries](calve_core::TableListing::others) of a listing. `earlier` is the run's last answer.
-    pub(crate) async fn place_others(
-        &self,
-        entries: Vec<ListedTable>,
-        earlier: &ForeignPlaces,
-    ) -> ForeignPlaces {
-        let clock = &self.files.runtime.clock;
-
-        // Only its metadata file shows where a table of another catalog has its files.
-        let unplaced = entries.iter().filter(|it| it.locations.is_empty() && it.metadata_file.is_some());
-        let (unplaced, mut known) =
-            (Vec::from_iter(unplaced.cloned()), HashMap::from_iter(earlier.located.clone()));
-        if !unplaced.is_empty() {
-            self.place_all(&unplaced, &mut known).await;
-        }
-        let located = Vec::from_iter(unplaced.iter().filter_map(|it| known.remove_entry(it)));
-
-        let started_ms = clock.now_ms();
-        let is_fresh = started_ms < earlier.partitions_fresh_until_ms;
-        let known = HashMap::<_, _>::from_iter(earlier.partitions.iter().filter(|_| is_fresh).cloned());
-        let partitioned =
-            entries.iter().filter(|it| it.is_partitioned && !self.ignored_by_all.has_name(&it.name));
-        let (partitioned, observer) = (Vec::from_iter(partitioned.cloned()), &self.files.runtime.observer);
-        if !partitioned.is_empty() {
-            observer.start(Phase::LoadTables, Some(partitioned.len() as u64));
-        }
-        let read = |(at, table): (usize, ListedTable)| {
-            let known = known.get(&table).cloned();
-            async move {
-                let answer = if let Some(known) = known { known } else { self.partitions(&table).await };
-                observer.advance(1);
-                (at, (table, answer))
-            }
-        };
-        let reads = stream::iter(partitioned.into_iter().enumerate()).map(read);
-        let mut partitions: Vec<_> = reads.buffer_unordered(TABLES_AT_ONCE).collect().await;
-        partitions.sort_by_key(|(at, _)| *at);
-        let partitions = partitions.into_iter().map(|(_, it)| it).collect();
-
-        let now_ms = clock.now_ms();
-        let partitions_fresh_until_ms = if is_fresh {
-            earlier.partitions_fresh_until_ms
-        } else {
-            now_ms + (now_ms - started_ms) * REUSE_FACTOR
-        };
-        ForeignPlaces { entries, located, partitions, partitions_fresh_until_ms }
+    /// Brings `places` up to date with the [other entries](calve_core::TableListing::others) of a listing. Returns
+    /// whether one of them was not found, so that a new listing may show it under another name.
+    pub(crate) async fn place_others(&self, entries: Vec<ListedTable>, places: &mut ForeignPlaces) -> bool {
+        places.entries = entries;
+        self.read_metadata_files(places).await | self.read_partitions(places).await
     }
 
-    async fn partitions(&self, table: &ListedTable) -> Result<Arc<[String]>, PortError> {
+    /// Only its metadata file shows where a table of another catalog has its files.
+    async fn read_metadata_files(&self, places: &mut ForeignPlaces) -> bool {
+        let unplaced =
+            places.entries.iter().filter(|it| it.locations.is_empty() && it.metadata_file.is_some());
+        let unplaced = Vec::from_iter(unplaced.cloned());
+        let lasts = |place: &Place| !place.error.as_ref().is_some_and(PortError::is_retryable);
+        let mut known = HashMap::from_iter(places.located.drain(..).filter(|(_, place)| lasts(place)));
+        let new = Vec::from_iter(unplaced.iter().filter(|it| !known.contains_key(it)).cloned());
+        if !new.is_empty() {
+            self.place_all(&new, &mut known).await;
+        }
+        for entry in &new {
+            let Some(place) = known.get_mut(entry) else { continue };
+            let uuid = place.locations.as_ref().and_then(TableLocations::uuid);
+            if uuid.is_some_and(|uuid| self.uuids.contains(uuid))
+                && !self.ignored_by_all.has_name(&entry.name)
+            {
+                self.place_by_files(entry).await.into_iter().for_each(|by_files| *place = by_files);
+            }
+        }
+        let has_lost_one =
+            new.iter().filter_map(|it| known.get(it)?.error.as_ref()).any(PortError::is_not_found);
+        places.located = unplaced.iter().filter_map(|it| known.remove_entry(it)).collect();
+        has_lost_one
+    }
+
+    /// A table with a known UUID is a second registration, or a copy with rewritten paths. Its manifests tell which.
+    async fn place_by_files(&self, entry: &ListedTable) -> Option<Place> {
+        let metadata = self.files.runtime.retrying(|| self.tables.locate(entry)).await.ok()?;
+        let locations = self.files.locations(&metadata).without_uuid();
+        self.with_imports(&entry.name, metadata, locations, 1)
+            .await
+            .ok()
+            .filter(|place| place.error.is_none())
+    }
+
+    async fn read_partitions(&self, places: &mut ForeignPlaces) -> bool {
+        let Runtime { clock, observer, .. } = &self.files.runtime;
+        let started_ms = clock.now_ms();
+        let is_fresh = started_ms < places.partitions_fresh_until_ms;
+        let lasts = |answer: &Partitions| is_fresh && !answer.as_ref().is_err_and(PortError::is_retryable);
+        let mut known = HashMap::<_, _>::from_iter(places.partitions.drain(..).filter(|(_, it)| lasts(it)));
+        let partitioned =
+            places.entries.iter().filter(|it| it.is_partitioned && !self.ignored_by_all.has_name(&it.name));
+        let partitioned = Vec::from_iter(partitioned.cloned());
+
+        let new = Vec::from_iter(partitioned.iter().filter(|it| !known.contains_key(it)).cloned());
+        if !new.is_empty() {
+            observer.start(Phase::LoadTables, Some(new.len() as u64));
+        }
+        let read = |table: ListedTable| async move { (self.partitions(&table).await, table) };
+        let (mut answers, mut has_lost_one) =
+            (stream::iter(new).map(read).buffer_unordered(TABLES_AT_ONCE), false);
+        while let Some((answer, table)) = answers.next().await {
+            observer.advance(1);
+            has_lost_one |= answer.as_ref().is_err_and(PortError::is_not_found);
+            known.insert(table, answer);
+        }
+        places.partitions = partitioned.iter().filter_map(|it| known.remove_entry(it)).collect();
+        if !is_fresh {
+            let now_ms = clock.now_ms();
+            places.partitions_fresh_until_ms = now_ms + (now_ms - started_ms) * REUSE_FACTOR;
+        }
+        has_lost_one
+    }
+
+    async fn partitions(&self, table: &ListedTable) -> Partitions {
         let runtime = &self.files.runtime;
-        let mut locations = match runtime.retrying(|| self.tables.partition_locations(table)).await {
-            Err(error) if error.is_not_found() => Vec::new(),
-            answer => answer?,
-        };
+        let mut locations = runtime.retrying(|| self.tables.partition_locations(table)).await?;
         locations.extend(self.files.real_paths(&locations));
         Ok(unusual_partitions(&self.files.real_entry(table), locations, &runtime.rules).into())
     }

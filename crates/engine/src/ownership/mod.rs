@@ -77,7 +77,7 @@ async fn check_once(
 
     let deletes_files = action != Action::Commit || !metadata.versions_to_delete()?.is_empty();
     if deletes_files || !unlogged.is_empty() {
-        survey_catalog(services).await;
+        survey_catalog(services, metadata).await;
         overlapping::find(services, metadata, &mut evidence).await;
     }
     for other in services.state.overlapping.iter().filter(|_| action == Action::RemoveOrphans) {
@@ -98,16 +98,16 @@ async fn check_once(
 }
 
 /// Lists the catalog again, and looks at the tables that are new since the last survey.
-async fn survey_catalog(services: &mut Services) {
+async fn survey_catalog(services: &mut Services, metadata: &TableMetadata) {
     let Services { runtime, files, catalog, .. } = &*services;
     let Some(siblings) = catalog.siblings.as_ref().filter(|_| catalog.name_in_survey.is_none()) else {
         return;
     };
     let earlier = catalog.survey.clone().unwrap_or_default();
-    let survey =
-        Surveyor { tables: siblings, files, ignored: &catalog.ignored, ignored_by_all: &catalog.ignored }
-            .survey(None, earlier.tables.iter().cloned().collect(), &earlier.foreign)
-            .await;
+    let (ignored, uuids) = (&catalog.ignored, &metadata.uuid().map(str::to_owned).into_iter().collect());
+    let survey = Surveyor { tables: siblings, files, ignored, ignored_by_all: ignored, uuids }
+        .survey(None, earlier.tables.iter().cloned().collect(), earlier.foreign.clone())
+        .await;
     survey.failures().for_each(|(name, error)| notice_unchecked(runtime, name, error));
     services.catalog.survey = Some(Arc::new(survey));
 }

@@ -25,7 +25,7 @@ pub(super) async fn find(services: &mut Services, metadata: &TableMetadata, evid
     };
     let locations = services.files.locations_of_run(metadata);
     evidence.links = services.files.links_of(metadata);
-    evidence.foreign_tables = survey.others.near(&locations, metadata.location());
+    evidence.foreign_tables = survey.others.near(&locations, metadata.location(), &services.runtime.rules);
     // Wherever such an entry is known to lie, `foreign_tables` keeps its files.
     evidence.unloaded.extend(survey.foreign.failures().map(|(name, error, is_placed)| UnloadedTable {
         name: name.to_owned(),

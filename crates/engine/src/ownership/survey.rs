@@ -1,6 +1,6 @@
 //! Finding out where each table of a catalog has its files.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -83,6 +83,8 @@ pub(crate) struct Surveyor<'a> {
     pub(crate) ignored: &'a IgnoredTables,
     /// Of the tables that this survey serves, some ignore the others above, and all ignore these.
     pub(crate) ignored_by_all: &'a IgnoredTables,
+    /// The UUIDs of the tables that this survey serves.
+    pub(crate) uuids: &'a HashSet<String>,
 }
 
 impl Surveyor<'_> {
@@ -92,19 +94,20 @@ impl Surveyor<'_> {
         &self,
         mut listing: Option<TableListing>,
         mut known: HashMap<ListedTable, Place>,
-        foreign: &ForeignPlaces,
+        mut foreign: ForeignPlaces,
     ) -> Survey {
         let unplaced = |error| Place { locations: None, error: Some(error) };
-        let (mut tables, mut others) = (Vec::new(), Vec::new());
+        let mut tables = Vec::new();
         for _ in 0..MAX_LISTINGS {
             let listed = match listing.take() {
                 Some(listing) => Ok(listing),
                 None => self.files.runtime.retrying(|| self.tables.list()).await,
             };
-            others = listed.as_ref().map(|it| it.others.clone()).unwrap_or_default();
+            let others = listed.as_ref().map(|it| it.others.clone()).unwrap_or_default();
             let (listed, failures) = listed
                 .map_or_else(|error| (Vec::new(), vec![("*".into(), error)]), |it| (it.tables, it.failures));
-            let has_lost_one = self.place_all(&listed, &mut known).await;
+            let has_lost_one =
+                self.place_all(&listed, &mut known).await | self.place_others(others, &mut foreign).await;
             let (placed, skipped): (Vec<_>, Vec<_>) =
                 listed.into_iter().partition(|table| known.contains_key(table));
             let skipped = skipped.into_iter().map(|table| {
@@ -128,7 +131,7 @@ impl Surveyor<'_> {
                 break;
             }
         }
-        let (foreign, mut others) = (self.place_others(others, foreign).await, ForeignIndex::default());
+        let mut others = ForeignIndex::default();
         foreign.add_to(&mut others, self.files);
         let overlaps = Overlaps::new(tables.iter().map(|(_, place)| place.locations.as_ref()));
         Survey { tables, overlaps, others, foreign }
@@ -193,7 +196,7 @@ impl Surveyor<'_> {
         placed.unwrap_or_else(|error| Place { locations: None, error: Some(error) })
     }
 
-    async fn with_imports(
+    pub(super) async fn with_imports(
         &self,
         name: &str,
         located: TableMetadata,
@@ -206,16 +209,20 @@ impl Surveyor<'_> {
         files.runtime.concurrency = files.runtime.concurrency.div_ceil(at_once).max(MIN_READS);
         let open = async || match self.files.runtime.retrying(|| self.tables.open(name)).await {
             // Placing a table takes fewer rights than opening it.
-            Err(error) if !error.is_retryable() => Ok((located.clone(), SiblingPorts::default())),
-            opened => opened,
+            Err(error) if !error.is_retryable() => {
+                Ok((located.clone(), SiblingPorts::default(), Some(error)))
+            }
+            opened => opened.map(|(metadata, ports)| (metadata, ports, None)),
         };
-        let (metadata, ports) = open().await?;
+        let (metadata, ports, unopened) = open().await?;
         let mut imports = Imports::new(files, &ports);
         imports.add_to(&mut locations, &metadata, &ports).await?;
         if imports.has_missed {
             imports.add_to(&mut locations, &open().await?.0, &ports).await?;
         }
-        Ok(Place { locations: Some(locations), error: imports.unreadable })
+        // Only a new listing leads to the current state of a table in another catalog.
+        let outdated = unopened.filter(|error| imports.has_missed && error.is_not_found());
+        Ok(Place { locations: Some(locations), error: imports.unreadable.or(outdated) })
     }
 
     /// The place of `table`, from its locations or from whatever its failure to load reveals.

@@ -7,7 +7,8 @@ use std::time::Duration;
 use calve_core::fleet::{Budget, Rules, TablePattern};
 use calve_core::warehouse::{NotDropped, PurgeOptions};
 use calve_core::{
-    ErrorKind, ListedTable, PortError, Refusal, Siblings, TableListing, TableMetadata, async_trait,
+    ErrorKind, KeptReason, ListedTable, PortError, Refusal, Siblings, TableListing, TableMetadata,
+    async_trait,
 };
 use calve_engine::{Error, MaintainOptions, Prefix, Table, Warehouse, maintain};
 use calve_fake::FakeTable;
@@ -23,6 +24,8 @@ struct Metastore {
     partitions: Arc<Mutex<Result<Vec<String>, PortError>>>,
     reads: Arc<AtomicUsize>,
     read_time: Duration,
+    /// Whether the table is `db.before` until its partitions are first read.
+    is_renamed: bool,
 }
 
 impl Metastore {
@@ -32,6 +35,7 @@ impl Metastore {
             partitions: Arc::new(partitions.into()),
             reads: Arc::default(),
             read_time: Duration::ZERO,
+            is_renamed: false,
         }
     }
 
@@ -56,16 +60,22 @@ impl Siblings for Metastore {
     }
 
     async fn list(&self) -> Result<TableListing, PortError> {
-        let (mut listing, mut hive) = (TableListing::default(), ListedTable::new("db.hive"));
+        let name =
+            if self.is_renamed && self.reads.load(Ordering::Relaxed) == 0 { "db.before" } else { "db.hive" };
+        let (mut listing, mut hive) = (TableListing::default(), ListedTable::new(name));
         (hive.locations, hive.is_partitioned) = (vec!["s3://elsewhere/hive".into()], true);
         listing.others.push(hive);
         Ok(listing)
     }
 
-    async fn partition_locations(&self, _: &ListedTable) -> Result<Vec<String>, PortError> {
+    async fn partition_locations(&self, table: &ListedTable) -> Result<Vec<String>, PortError> {
         self.reads.fetch_add(1, Ordering::Relaxed);
         self.fake.advance(self.read_time);
-        self.partitions.lock().unwrap().clone()
+        if table.name == "db.before" {
+            Err(PortError::not_found(&table.name))
+        } else {
+            self.partitions.lock().unwrap().clone()
+        }
     }
 }
 
@@ -140,6 +150,15 @@ fn a_run_reads_the_partitions_again_unless_that_would_take_much_of_its_time() {
         _ = block_on(plan.apply()).unwrap();
         assert_eq!((metastore.reads.load(Ordering::Relaxed), fake.exists("old")), (reads, reads == 2));
     }
+}
+
+#[test]
+fn a_table_that_is_renamed_while_its_partitions_are_read_keeps_its_files() {
+    let fake = overwritten().0;
+    let metastore = Metastore { is_renamed: true, ..Metastore::new(&fake, Ok(data_folder())) };
+    let plan = block_on(metastore.table().expire(&everything())).unwrap();
+    let kept = Vec::from_iter(plan.garbage().kept().iter().map(|kept| kept.reason().clone()));
+    assert_eq!(kept, [KeptReason::OtherTable("db.hive".into())]);
 }
 
 #[test]

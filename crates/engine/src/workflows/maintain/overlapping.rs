@@ -1,6 +1,6 @@
 //! One survey of the catalog for all tables of a run, and the tables that overlap each.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use calve_core::fleet::Budget;
@@ -29,6 +29,7 @@ pub(super) struct SharedSurvey {
     /// The tables that any table with work ignores.
     ignored: IgnoredTables,
     ignored_by_all: IgnoredTables,
+    uuids: HashSet<String>,
 }
 
 impl Run<'_> {
@@ -39,6 +40,11 @@ impl Run<'_> {
             (self.options.budget, self.options.observer.clone());
         files.runtime = Runtime { concurrency: concurrency.max(1), memory_limit, observer, ..files.runtime };
         let working = looks.iter().filter(|look| look.has_work());
+        let uuids = working
+            .clone()
+            .filter_map(|look| look.locations_of_run.as_ref()?.uuid())
+            .map(str::to_owned)
+            .collect();
         let lists = Vec::from_iter(working.map(|look| self.policy.rules(&look.report.name).ignored.names));
         let (mut ignored, mut ignored_by_all) = (catalog.ignored.clone(), catalog.ignored);
         ignored_by_all.names.retain(|name| lists.iter().all(|list| list.contains(name)));
@@ -46,8 +52,13 @@ impl Run<'_> {
         ignored.names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
         ignored.names.dedup();
 
-        let surveyor =
-            Surveyor { tables: self, files: &files, ignored: &ignored, ignored_by_all: &ignored_by_all };
+        let surveyor = Surveyor {
+            tables: self,
+            files: &files,
+            ignored: &ignored,
+            ignored_by_all: &ignored_by_all,
+            uuids: &uuids,
+        };
         let place =
             |look: &Look| Some((look.listed.clone(), surveyor.place(&look.listed, look.locations.clone()?)));
         let first = self
@@ -55,7 +66,7 @@ impl Run<'_> {
                 &surveyor,
                 Some(listing),
                 looks.iter().filter_map(place).collect(),
-                &ForeignPlaces::default(),
+                ForeignPlaces::default(),
             )
             .await
             .ok()?;
@@ -67,6 +78,7 @@ impl Run<'_> {
             files,
             ignored,
             ignored_by_all,
+            uuids,
         })
     }
 
@@ -75,7 +87,7 @@ impl Run<'_> {
         surveyor: &Surveyor<'_>,
         listing: Option<TableListing>,
         known: HashMap<ListedTable, Place>,
-        foreign: &ForeignPlaces,
+        foreign: ForeignPlaces,
     ) -> Result<Arc<Survey>, Error> {
         self.stop.or(async { Ok(Arc::new(surveyor.survey(listing, known, foreign).await)) }).await
     }
@@ -88,9 +100,11 @@ impl Run<'_> {
                 files: &shared.files,
                 ignored: &shared.ignored,
                 ignored_by_all: &shared.ignored_by_all,
+                uuids: &shared.uuids,
             };
             let known = HashMap::from_iter(latest.0.tables.iter().cloned());
-            *latest = (self.place_tables(&surveyor, None, known, &latest.0.foreign).await?, clock.now_ms());
+            *latest =
+                (self.place_tables(&surveyor, None, known, latest.0.foreign.clone()).await?, clock.now_ms());
         }
         Ok(latest.0.clone())
     }

@@ -20,7 +20,7 @@ pub(crate) async fn account(
     inventory: Option<impl Iterator<Item = Result<ListedFile, PortError>> + Send>,
 ) -> Result<Account, Error> {
     let (runtime, catalogs) = (&services.runtime, Catalogs { services, all: catalogs });
-    let (entries, live) = catalogs.list(&mut Vec::new()).await?;
+    let (entries, live, _) = catalogs.list(&mut Vec::new()).await?;
     let mut ledger = Ledger::new(prefix, live, &runtime.rules, runtime.clock.now_ms());
 
     let mut unclaimed = SpooledListing::new(runtime.memory_limit);

@@ -87,12 +87,12 @@ fn of_table(error: Error, name: &str) -> Result<PortError, Error> {
 }
 
 impl<'a> Catalogs<'a> {
-    /// Every table, in the order of the catalogs, and what the listings show apart from those. `foreign` keeps what
-    /// was read about the other entries of each catalog, for the next call.
+    /// Every table in the order of the catalogs, what the listings show apart from those, and whether one of those
+    /// other entries was not found. `foreign` keeps what was read about them, for the next call.
     pub(super) async fn list(
         self,
         foreign: &mut Vec<ForeignPlaces>,
-    ) -> Result<(Vec<Entry>, LiveTables), Error> {
+    ) -> Result<(Vec<Entry>, LiveTables, bool), Error> {
         let (mut entries, mut live, mut all_others) = (Vec::new(), LiveTables::default(), Vec::new());
         for (catalog, connection) in self.all.iter().enumerate() {
             let TableListing { tables, failures, missing_namespaces, others, .. } = connection.list().await?;
@@ -106,6 +106,7 @@ impl<'a> Catalogs<'a> {
 
         let Services { files, runtime, catalog: settings, .. } = self.services;
         let (ignored, budget) = (&settings.ignored, Budget::new(runtime.concurrency, runtime.memory_limit));
+        let mut has_lost_one = false;
         foreign.resize_with(self.all.len(), ForeignPlaces::default);
         for (catalog, (mut others, places)) in all_others.into_iter().zip(foreign).enumerate() {
             // Catalogs that share a database list each other's tables, and those are read as tables.
@@ -115,9 +116,9 @@ impl<'a> Catalogs<'a> {
             others.retain(|other| other.metadata_file.as_ref().is_none_or(|file| !opened.contains(file)));
 
             let tables = &Surveyed(&*self.all[catalog], budget);
-            *places = Surveyor { tables, files, ignored, ignored_by_all: ignored }
-                .place_others(others, places)
-                .await;
+            let surveyor =
+                Surveyor { tables, files, ignored, ignored_by_all: ignored, uuids: &HashSet::new() };
+            has_lost_one |= surveyor.place_others(others, places).await;
             places.add_to(&mut live.others, files);
             for (name, error, _) in places.failures().filter(|(_, error, _)| !error.is_not_found()) {
                 notice_unchecked(runtime, name, error);
@@ -125,7 +126,7 @@ impl<'a> Catalogs<'a> {
             }
         }
         live.ignored = ignored.clone();
-        Ok((entries, live))
+        Ok((entries, live, has_lost_one))
     }
 
     /// Opens each of `entries` and calls `read` with its position, for several at once. The answers keep their order.

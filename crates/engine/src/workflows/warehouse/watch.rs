@@ -64,7 +64,7 @@ impl Watch {
         may_list_again: bool,
     ) -> Result<bool, Error> {
         let Services { runtime, catalog: settings, .. } = catalogs.services;
-        let (entries, mut live) = catalogs.list(&mut self.foreign).await?;
+        let (entries, mut live, mut has_gone) = catalogs.list(&mut self.foreign).await?;
         live.has_empty_catalog &= !self.allows_empty_catalog;
         let (purge, known) = (&Mutex::new(purge), &self.read);
         let mut answers = catalogs.read_each(&entries, move |_, opened| async move {
@@ -74,7 +74,7 @@ impl Watch {
                 Err(error) => Err((error, Some(metadata))),
             }
         });
-        let (mut read, mut failures, mut has_gone) = (Vec::new(), Vec::new(), false);
+        let (mut read, mut failures) = (Vec::new(), Vec::new());
         for entry in &entries {
             let (name, answer) = (&entry.table.name, answers.next().await.ok_or(Error::Interrupted)?);
             match entry.outcome(answer)? {
