@@ -41,7 +41,7 @@ pub use crate::planner::distributed::{
 };
 pub use crate::planner::filter::{FilterOptions, FilterTotals, ReferenceFilter, Verdict};
 pub use crate::planner::passes::Pass;
-pub use crate::planner::permit::OwnedDeletePermit;
+pub use crate::planner::permit::{OwnedDeletePermit, renew_ownership};
 pub use crate::planner::steps::OrphanListing;
 use crate::planner::{PlanError, Planner, PlannerOptions};
 pub use crate::retention::unused_metadata;

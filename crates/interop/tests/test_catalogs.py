@@ -145,6 +145,44 @@ def test_h18_glue_version_lock_saves_a_tag_made_during_the_commit(calve, moto, m
     before.assert_expired([first, head, table.head()], run)
 
 
+@pytest.mark.parametrize("sign", ["data path", "manifests"])
+def test_a_purge_loses_no_file_of_a_busy_table_of_another_catalog(sign, calve, minio, tmp_path):
+    uri, rows = f"sqlite:///{tmp_path}/catalog.db", pyarrow.table({"id": [1]})
+    root, (prod, old) = (
+        minio.new_location(),
+        (SqlCatalog(it, uri=uri, **minio.properties) for it in ("prod", "old")),
+    )
+    for catalog in (prod, old):
+        catalog.create_namespace("db")
+    for name in ("live", "dropped"):
+        prod.create_table(f"db.{name}", rows.schema, location=f"{root}/{name}")
+    prod.drop_table("db.dropped")
+    settings = {
+        "write.data.path": f"{root}/dropped/data",
+        "write.metadata.delete-after-commit.enabled": "true",
+        "write.metadata.previous-versions-max": "1",
+    }
+    theirs = old.create_table("db.t", rows.schema, location=f"{root}/busy", properties=settings)
+    theirs.append(rows)
+    if sign == "manifests":
+        theirs.transaction().remove_properties("write.data.path").commit_transaction()
+    commits = []
+
+    def commit_first(request, forward):
+        # The listed metadata file is gone by the time that calve asks for it.
+        if not commits and request.path.endswith(theirs.metadata_location.rsplit("/")[-1]):
+            for commit in "12":
+                commits.append(theirs.transaction().set_properties(n=commit).commit_transaction())
+        return forward(request)
+
+    with Proxy(minio.endpoint, commit_first) as proxy:
+        flags = ["--catalog", uri, "--catalog-name=prod", "--older-than=0s", "--allow-recent"]
+        flags += properties(minio.properties | {"s3.endpoint": proxy.url})
+        run = calve("purge", f"{root}/dropped", *flags, "--yes", exits=3)
+
+    assert commits and "old.db.t lies in or around" in run.json["error"]["message"]
+
+
 @pytest.mark.parametrize("has_old_files", [True, False], ids=["moved", "copied"])
 def test_a_table_with_the_same_uuid_in_another_catalog_keeps_only_the_files_that_it_has(
     has_old_files, calve, tmp_path

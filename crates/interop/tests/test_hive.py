@@ -424,6 +424,17 @@ def test_kerberos_within_tls(protection, java, sqlite, disk, calve, authority, t
 
 
 @pytest.mark.slow
+def test_a_low_limit_on_partition_requests_stops_nothing(java, sqlite, disk, calve, tmp_path):
+    with hive.metastore("4.0.1", tmp_path, {"metastore.limit.partition.request": 10}) as metastore:
+        table = Registered(metastore, java, sqlite, disk)
+        location = table.before.location
+        disk.put(f"{location}/data/24/000000_0.parquet", b"rows")
+        metastore.create_partitioned("h.t", [f"file:{location}/data/{day}" for day in range(25)])
+        target = [table.name, "--catalog", metastore.uri, "--older-than=0s", "--allow-recent"]
+        assert [it["code"] for it in calve("orphans", *target).json["kept"]] == ["other_table"]
+
+
+@pytest.mark.slow
 def test_http(java, sqlite, disk, calve, tmp_path):
     with hive.metastore(
         "4.0.1", tmp_path, {"metastore.server.thrift.transport.mode": "http"}

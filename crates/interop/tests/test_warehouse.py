@@ -280,7 +280,7 @@ def test_a_wrong_catalog_purges_nothing(calve, aged, tmp_path):
 
     PyTable.open("staging", {"uri": flags[1]}, "db.x").create(str(root / "x"))
     run = calve("purge", root / "db/events", *flags, "--catalog-name=staging", "--yes", exits=3)
-    assert "prod.db.events lies in or around" in run.json["error"]["message"]
+    assert "prod.db.events has its UUID" in run.json["error"]["message"]
 
 
 def test_a_purge_leaves_the_files_that_were_imported_in_place_and_hidden_ones(calve, aged):

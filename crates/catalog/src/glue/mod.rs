@@ -112,6 +112,18 @@ fn listed(namespace: &Namespace, table: &Value) -> Option<ListedTable> {
     Some(listed)
 }
 
+/// The folders in which a table or a partition has files.
+fn locations(entry: &Value) -> Vec<String> {
+    let storage = &entry["StorageDescriptor"];
+    // Spark keeps the location of a data source's table, such as Delta's, among the serializer's parameters.
+    let main = [&storage["Location"], &storage["SerdeInfo"]["Parameters"]["path"]];
+    let all = main.into_iter().chain(storage["AdditionalLocations"].as_array().into_iter().flatten());
+    let mut locations =
+        Vec::from_iter(all.filter_map(Value::as_str).filter(|it| !it.is_empty()).map(str::to_owned));
+    locations.dedup();
+    locations
+}
+
 /// An entry that has files, and is no Iceberg table of this catalog.
 fn other(namespace: &Namespace, table: &Value, region: &str) -> Option<ListedTable> {
     // A resource link within the catalog is only a second name for an entry that is listed too.
@@ -124,13 +136,7 @@ fn other(namespace: &Namespace, table: &Value, region: &str) -> Option<ListedTab
     }
     let mut listed = ListedTable::new(TableName::new(namespace.clone(), table["Name"].as_str()?).to_string());
     listed.metadata_file = table["Parameters"]["metadata_location"].as_str().map(str::to_owned);
-    let storage = &table["StorageDescriptor"];
-    // Spark keeps the location of a data source's table, such as Delta's, among the serializer's parameters.
-    let locations = [&storage["Location"], &storage["SerdeInfo"]["Parameters"]["path"]];
-    listed
-        .locations
-        .extend(locations.iter().filter_map(|it| it.as_str()).filter(|it| !it.is_empty()).map(Into::into));
-    listed.locations.dedup();
+    listed.locations = locations(table);
     listed.locations.extend(table["Parameters"][LOCATION_TEMPLATE].as_str().and_then(projected_location));
     listed.is_partitioned = table["PartitionKeys"].as_array().is_some_and(|keys| !keys.is_empty());
     has_files(&listed).then_some(listed)
@@ -180,10 +186,9 @@ impl Backend for GlueCatalog {
             "ExcludeColumnSchema": true,
             "MaxResults": 1000,
         });
-        let pick = |partition: &Value| {
-            partition["StorageDescriptor"]["Location"].as_str().filter(|it| !it.is_empty()).map(str::to_owned)
-        };
-        self.items("GetPartitions", &table.to_string(), input, "Partitions", pick).await
+        let pick = |partition: &Value| Some(locations(partition));
+        let partitions = self.items("GetPartitions", &table.to_string(), input, "Partitions", pick).await?;
+        Ok(partitions.into_iter().flatten().collect())
     }
 }
 

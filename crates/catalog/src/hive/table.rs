@@ -180,10 +180,19 @@ impl Client {
         let (table, mut locations) = (Struct::of(&*self.qualified(database)).with(2, name), Vec::new());
         let names =
             self.names("get_partition_names", table.clone().with(3, ALL_PARTITIONS), &subject).await?;
-        for names in names.chunks(PARTITIONS_PER_CALL) {
+        let (mut rest, mut per_call) = (&names[..], PARTITIONS_PER_CALL);
+        while !rest.is_empty() {
+            let (names, later) = rest.split_at(per_call.min(rest.len()));
             let request = table.clone().with(3, Value::list(names.iter().map(String::as_str)));
-            let result =
-                self.read("get_partitions_by_names", request, &subject, None).await?.unwrap_or_default();
+            let result = match self.read("get_partitions_by_names", request, &subject, None).await {
+                // The server's `metastore.limit.partition.request` is lower.
+                Err(error) if names.len() > 1 && error.message().contains("exceeds limit") => {
+                    per_call = names.len() / 2;
+                    continue;
+                }
+                result => result?.unwrap_or_default(),
+            };
+            rest = later;
             let found = result.items(0).ok_or_else(|| self.no_result())?.iter().filter_map(Value::fields);
             let found = found.filter_map(|partition| partition.child(PARTITION_STORAGE)?.text(2));
             locations.extend(found.filter(|it| !it.is_empty()).map(str::to_owned));

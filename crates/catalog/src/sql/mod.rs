@@ -90,6 +90,21 @@ impl SqlCatalog {
         if found.is_empty() { self.own_rows(ONE_TABLE, &[namespace, table]).await } else { Ok(found) }
     }
 
+    /// The current metadata file of a listed table of another catalog, whose name starts with that catalog's.
+    async fn file_in_other_catalog(&self, table: &ListedTable) -> Result<Option<String>, PortError> {
+        let table = TableName::parse(&table.name)?;
+        let levels = table.namespace().levels();
+        for (catalog, namespace) in (1..levels.len()).map(|at| levels.split_at(at)) {
+            let key = [&catalog.join("."), &namespace.join("."), table.name()];
+            if let Some(row) =
+                rows(&self.database, BY_KEY, &key).await?.pop().filter(|it| !self.holds(&it.catalog))
+            {
+                return Ok(row.location);
+            }
+        }
+        Ok(None)
+    }
+
     fn holds(&self, catalog: &str) -> bool {
         self.name.as_ref().is_none_or(|name| name == catalog)
     }
@@ -162,7 +177,12 @@ impl Backend for SqlCatalog {
     }
 
     async fn locate(&self, table: &ListedTable) -> Result<TableMetadata, PortError> {
-        pointer::locate(self, &self.files, table).await
+        match pointer::locate(self, &self.files, table).await {
+            Err(error) if error.is_not_found() => {
+                pointer::read_at(&self.files, &self.file_in_other_catalog(table).await?.ok_or(error)?).await
+            }
+            found => found,
+        }
     }
 
     async fn namespaces(&self) -> Result<Vec<Namespace>, PortError> {

@@ -115,6 +115,7 @@ async fn the_listing_has_every_place_where_other_entries_keep_files() {
         let tables = [
             json!({"Name": "delta", "StorageDescriptor": storage}),
             json!({"Name": "untyped", "Parameters": {"metadata_location": "s3://b/t/metadata/1.json"}}),
+            json!({"Name": "spread", "StorageDescriptor": {"AdditionalLocations": ["s3://b/more"]}}),
             json!({"Name": "view", "TableType": "VIRTUAL_VIEW"}),
             json!({"Name": "projected", "Parameters": {"storage.location.template": "s3://b/${app}/day=${day}/"}}),
             link("alias", "007", None),
@@ -137,6 +138,7 @@ async fn the_listing_has_every_place_where_other_entries_keep_files() {
         [
             ("db.delta", both.clone(), None),
             ("db.untyped", String::new(), Some("s3://b/t/metadata/1.json")),
+            ("db.spread", "s3://b/more".to_owned(), None),
             ("db.projected", "s3://b/*/day=*/".to_owned(), None),
             ("db.far", both.clone(), None),
             ("db.shared", both, None)

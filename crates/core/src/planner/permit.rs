@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{KeptReason, RetainedMetadataFiles};
+use super::{KeptReason, Planner, RetainedMetadataFiles};
 use crate::ownership::Ownership;
 use crate::{DeleteBatch, FileKind, FileRef};
 
@@ -83,6 +83,11 @@ impl<'a> DeletePermit<'a> {
         }
         batch
     }
+}
+
+/// Makes the later permits of `planner` follow a newer decision. They can then only keep more of its files.
+pub fn renew_ownership(planner: &mut Planner, ownership: Ownership) {
+    planner.ownership = ownership;
 }
 
 /// A [`DeletePermit`] on its way to a worker.

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use calve_core::internal::{ForeignIndex, TableLocations, unusual_partitions};
+use calve_core::internal::{ForeignIndex, unusual_partitions};
 use calve_core::{ListedTable, PortError};
 use futures::{StreamExt, stream};
 
-use super::Surveyor;
+use super::{ManifestsOf, Surveyor};
 use crate::Phase;
 use crate::files::Files;
 use crate::runtime::Runtime;
@@ -38,11 +38,8 @@ impl Surveyor<'_> {
         }
         for entry in &new {
             let Some(place) = known.get_mut(entry) else { continue };
-            let uuid = place.locations.as_ref().and_then(TableLocations::uuid);
-            if uuid.is_some_and(|uuid| self.uuids.contains(uuid))
-                && !self.ignored_by_all.has_name(&entry.name)
-            {
-                self.place_by_files(entry).await.into_iter().for_each(|by_files| *place = by_files);
+            if place.error.is_none() && !self.ignored_by_all.has_name(&entry.name) {
+                self.read_manifests(entry, place).await;
             }
         }
         let has_lost_one =
@@ -51,14 +48,25 @@ impl Surveyor<'_> {
         has_lost_one
     }
 
-    /// A table with a known UUID is a second registration, or a copy with rewritten paths. Its manifests tell which.
-    async fn place_by_files(&self, entry: &ListedTable) -> Option<Place> {
-        let metadata = self.files.runtime.retrying(|| self.tables.locate(entry)).await.ok()?;
-        let locations = self.files.locations(&metadata).without_uuid();
-        self.with_imports(&entry.name, metadata, locations, 1)
-            .await
-            .ok()
-            .filter(|place| place.error.is_none())
+    /// Adds the folders of the entry's files to its `place`, if the survey asks for them.
+    async fn read_manifests(&self, entry: &ListedTable, place: &mut Place) {
+        let Some(locations) = place.locations.clone() else { return };
+        let read = async |locations| {
+            let metadata = self.files.runtime.retrying(|| self.tables.locate(entry)).await?;
+            let by_files = self.with_imports(&entry.name, metadata, locations, 1).await?;
+            by_files.error.map_or(Ok(by_files.locations), Err)
+        };
+        match self.manifests_of {
+            // Unless its files show otherwise, it overlaps the table with its UUID.
+            ManifestsOf::Twins(uuids) if locations.uuid().is_some_and(|uuid| uuids.contains(uuid)) => {
+                read(locations.without_uuid()).await.into_iter().for_each(|found| place.locations = found)
+            }
+            ManifestsOf::Twins(_) => {}
+            ManifestsOf::All => match read(locations).await {
+                Ok(found) => place.locations = found,
+                Err(error) => place.error = Some(error),
+            },
+        }
     }
 
     async fn read_partitions(&self, places: &mut ForeignPlaces) -> bool {

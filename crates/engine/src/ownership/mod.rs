@@ -13,7 +13,7 @@ use calve_core::internal::{is_second_line, is_unclaimed_commit};
 use calve_core::ownership::{Action, Evidence, Ownership};
 use calve_core::{Refusal, TableMetadata};
 pub(crate) use overlapping::notice_unchecked;
-pub(crate) use survey::{OtherTables, Surveyor, in_time, port_error, ports_of};
+pub(crate) use survey::{ManifestsOf, OtherTables, Surveyor, in_time, port_error, ports_of};
 
 use crate::Error;
 use crate::journal::Intents;
@@ -105,9 +105,15 @@ async fn survey_catalog(services: &mut Services, metadata: &TableMetadata) {
     };
     let earlier = catalog.survey.clone().unwrap_or_default();
     let (ignored, uuids) = (&catalog.ignored, &metadata.uuid().map(str::to_owned).into_iter().collect());
-    let survey = Surveyor { tables: siblings, files, ignored, ignored_by_all: ignored, uuids }
-        .survey(None, earlier.tables.iter().cloned().collect(), earlier.foreign.clone())
-        .await;
+    let survey = Surveyor {
+        tables: siblings,
+        files,
+        ignored,
+        ignored_by_all: ignored,
+        manifests_of: ManifestsOf::Twins(uuids),
+    }
+    .survey(None, earlier.tables.iter().cloned().collect(), earlier.foreign.clone())
+    .await;
     survey.failures().for_each(|(name, error)| notice_unchecked(runtime, name, error));
     services.catalog.survey = Some(Arc::new(survey));
 }

@@ -83,8 +83,16 @@ pub(crate) struct Surveyor<'a> {
     pub(crate) ignored: &'a IgnoredTables,
     /// Of the tables that this survey serves, some ignore the others above, and all ignore these.
     pub(crate) ignored_by_all: &'a IgnoredTables,
-    /// The UUIDs of the tables that this survey serves.
-    pub(crate) uuids: &'a HashSet<String>,
+    pub(crate) manifests_of: ManifestsOf<'a>,
+}
+
+/// The tables of other catalogs whose manifests a survey reads, besides those that may have imported files.
+#[derive(Clone, Copy)]
+pub(crate) enum ManifestsOf<'a> {
+    /// Those with the UUID of a table that the survey serves. Such a table may be a second registration, or a copy
+    /// with rewritten paths.
+    Twins(&'a HashSet<String>),
+    All,
 }
 
 impl Surveyor<'_> {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use calve_core::fleet::{Budget, Rules, TablePattern};
 use calve_core::warehouse::{NotDropped, PurgeOptions};
 use calve_core::{
-    ErrorKind, KeptReason, ListedTable, PortError, Refusal, Siblings, TableListing, TableMetadata,
-    async_trait,
+    ErrorKind, KeptReason, ListedTable, OrphanOptions, PortError, Refusal, Siblings, TableListing,
+    TableMetadata, async_trait,
 };
 use calve_engine::{Error, MaintainOptions, Prefix, Table, Warehouse, maintain};
 use calve_fake::FakeTable;
@@ -149,6 +149,20 @@ fn a_run_reads_the_partitions_again_unless_that_would_take_much_of_its_time() {
         fake.advance(Duration::from_secs(pause));
         _ = block_on(plan.apply()).unwrap();
         assert_eq!((metastore.reads.load(Ordering::Relaxed), fake.exists("old")), (reads, reads == 2));
+    }
+}
+
+#[test]
+fn a_partition_that_has_come_since_the_plan_keeps_its_orphans() {
+    for (partitions, is_kept) in [(data_folder(), true), (Vec::new(), false)] {
+        let fake = overwritten().0;
+        fake.put_file("theirs", 1);
+        fake.advance(9 * DAY);
+        let metastore = Metastore::new(&fake, Ok(Vec::new()));
+        let plan = block_on(metastore.table().orphans(&OrphanOptions::default())).unwrap();
+        *metastore.partitions.lock().unwrap() = Ok(partitions);
+        _ = block_on(plan.apply()).unwrap();
+        assert_eq!(fake.exists("theirs"), is_kept);
     }
 }
 

@@ -14,7 +14,7 @@ use super::first_look::Look;
 use super::{Run, TableReport};
 use crate::Error;
 use crate::files::Files;
-use crate::ownership::{OtherTables, Surveyor, port_error, ports_of};
+use crate::ownership::{ManifestsOf, OtherTables, Surveyor, port_error, ports_of};
 use crate::runtime::Runtime;
 use crate::services::{ForeignPlaces, Place, Services, Survey};
 
@@ -57,7 +57,7 @@ impl Run<'_> {
             files: &files,
             ignored: &ignored,
             ignored_by_all: &ignored_by_all,
-            uuids: &uuids,
+            manifests_of: ManifestsOf::Twins(&uuids),
         };
         let place =
             |look: &Look| Some((look.listed.clone(), surveyor.place(&look.listed, look.locations.clone()?)));
@@ -100,7 +100,7 @@ impl Run<'_> {
                 files: &shared.files,
                 ignored: &shared.ignored,
                 ignored_by_all: &shared.ignored_by_all,
-                uuids: &shared.uuids,
+                manifests_of: ManifestsOf::Twins(&shared.uuids),
             };
             let known = HashMap::from_iter(latest.0.tables.iter().cloned());
             *latest =

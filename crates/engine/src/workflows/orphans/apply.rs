@@ -1,6 +1,7 @@
 //! Deleting the orphans of a plan.
 
 use calve_core::Refusal;
+use calve_core::internal::renew_ownership;
 use calve_core::ownership::Action;
 
 use super::OrphanPlan;
@@ -65,7 +66,9 @@ impl OrphanPlan {
     /// A plan may have waited for days, and the listing was never checked against a table that has come since.
     async fn check_ownership_again(&mut self) -> Result<(), Error> {
         let known = self.services.state.overlapping.clone();
-        check_ownership(&mut self.services, &self.metadata, &[], Action::RemoveOrphans).await?;
+        let ownership =
+            check_ownership(&mut self.services, &self.metadata, &[], Action::RemoveOrphans).await?;
+        renew_ownership(&mut self.plan.planner, ownership);
         let new =
             self.services.state.overlapping.iter().find(|other| known.iter().all(|it| it.name != other.name));
         new.map_or(Ok(()), |other| Err(Refusal::Overlap { table: other.name.clone() }.into()))

@@ -9,7 +9,7 @@ use calve_core::{ErrorKind, ListedTable, PortError, SiblingPorts, TableListing, 
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 
-use crate::ownership::{OtherTables, Surveyor, in_time, notice_unchecked, port_error, ports_of};
+use crate::ownership::{ManifestsOf, OtherTables, Surveyor, in_time, notice_unchecked, port_error, ports_of};
 use crate::services::{ForeignPlaces, Services};
 use crate::{Error, Phase};
 
@@ -117,10 +117,10 @@ impl<'a> Catalogs<'a> {
 
             let tables = &Surveyed(&*self.all[catalog], budget);
             let surveyor =
-                Surveyor { tables, files, ignored, ignored_by_all: ignored, uuids: &HashSet::new() };
+                Surveyor { tables, files, ignored, ignored_by_all: ignored, manifests_of: ManifestsOf::All };
             has_lost_one |= surveyor.place_others(others, places).await;
             places.add_to(&mut live.others, files);
-            for (name, error, _) in places.failures().filter(|(_, error, _)| !error.is_not_found()) {
+            for (name, error, _) in places.failures() {
                 notice_unchecked(runtime, name, error);
                 live.unread = live.unread.or((!ignored.has_name(name)).then(|| name.to_owned()));
             }
