@@ -11,7 +11,16 @@ fn places(entry: &ListedTable, rules: &PathRules) -> Vec<String> {
     let metadata_folder = entry.metadata_file.as_deref().map(|file| split(file).0);
     let location = metadata_folder.and_then(|folder| folder.strip_suffix("/metadata"));
     let all = entry.locations.iter().map(String::as_str).chain(metadata_folder).chain(location);
-    all.filter(|it| !it.is_empty()).map(|place| key(place, rules)).collect()
+    all.filter(|it| !it.is_empty()).map(|place| with_only_stars(key(place, rules))).collect()
+}
+
+/// Widens each name of a glob that has one of Hadoop's other wildcards to `*`.
+fn with_only_stars(place: String) -> String {
+    if !place.contains('*') {
+        return place;
+    }
+    let names = place.split('/').map(|name| if name.contains(['?', '[', '{', '\\']) { "*" } else { name });
+    Vec::from_iter(names).join("/")
 }
 
 /// The folders of `place` that come before its first `*`.
@@ -150,8 +159,11 @@ mod tests {
         let rules = PathRules::default();
         let listed = ListedTable { locations: vec!["s3://b/w/t".into(), "s3://b/h/src=t".into()], ..at("t") };
         let table = TableLocations::of_listed(&listed, &rules).unwrap();
-        let has = |entry, folder| places_beside(&entry, &table, &rules).contains(&key(folder, &rules));
+        let has = |entry, folder: &str| places_beside(&entry, &table, &rules).contains(&key(folder, &rules));
         assert!(has(at("s3://b/w/*/data/day=*"), "s3://b/w/t/data"));
+        for glob in ["s3://b/w/*/{data,x}", "s3://b/w/*/dat?", "s3://b/w/[s-t]*/data"] {
+            assert!(has(at(glob), "s3://b/w/t/data"), "{glob}");
+        }
         assert!(!has(at("s3://b/w/*/logs/day=*"), "s3://b/w/t/data"));
         assert!(has(ListedTable { is_partitioned: true, ..at("s3://b/h") }, "s3://b/h/src=t"));
         assert!(!has(at("s3://b/h"), "s3://b/h/src=t"));
